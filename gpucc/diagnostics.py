@@ -1,0 +1,101 @@
+"""Source text, places in it, and the errors and warnings that point at them."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+EXCERPT_WIDTH = 160
+
+
+class Source(NamedTuple):
+    name: str
+    text: str
+
+
+class Location:
+    """A place in the input. An op made by a pass shares the location of the user's op that it came from."""
+
+    __slots__ = ("offset", "op_name", "origin", "source")
+
+    def __init__(self, source: Source, offset: int, op_name: str = "") -> None:
+        self.source = source
+        self.offset = offset
+        self.op_name = op_name  # the op that the user wrote here
+        self.origin = ""  # FILE:LINE:COL from the op's `loc(...)`
+
+
+class Diagnostic(NamedTuple):
+    severity: str  # error, warning or note
+    place: str  # FILE:LINE:COL, or just a file
+    message: str
+    excerpt: str = ""  # the source line
+    caret: int = 0  # a position in the excerpt
+
+    def pointer(self) -> str:
+        """The line that goes under the excerpt."""
+        from unicodedata import combining, east_asian_width
+
+        cells = (0 if combining(c) else 2 if east_asian_width(c) in "WF" else 1 for c in self.excerpt[: self.caret])
+        return " " * sum(cells) + "^"
+
+    def __str__(self) -> str:
+        heading = f"{self.place}: {self.severity}: {self.message}"
+        return f"{heading}\n{self.excerpt}\n{self.pointer()}" if self.excerpt else heading
+
+
+Report = Callable[[Sequence[Diagnostic]], None]
+
+
+def diagnose(severity: str, location: Location, message: str) -> list[Diagnostic]:
+    """A diagnostic, followed by a note if the op says where it was generated from."""
+    text, offset = location.source.text, location.offset
+    start, end = text.rfind("\n", 0, offset) + 1, text.find("\n", offset)
+    end = len(text) if end < 0 else end
+    line = text.count("\n", 0, start) + 1
+    place = f"{location.source.name}:{line}:{offset - start + 1}"
+    first = max(start, min(offset - EXCERPT_WIDTH // 2, end - EXCERPT_WIDTH))
+    last = min(end, first + EXCERPT_WIDTH)
+    before = "..." * (first > start) + _printable(text[first:offset])
+    excerpt = before + _printable(text[offset:last]) + "..." * (last < end)
+    found = [Diagnostic(severity, place, _printable(message), excerpt.rstrip(), len(before))]
+    if location.origin and severity != "note":
+        found.append(Diagnostic("note", _printable(location.origin), "the op was generated from here"))
+    return found
+
+
+def _printable(text: str) -> str:
+    """Keeps the input's control characters and stray bytes away from the terminal."""
+    return "".join(c if c.isprintable() else "?" for c in text.replace("\t", "    "))
+
+
+class CompileError(Exception):
+    """The input is wrong, or the target cannot do it: exit status 1."""
+
+    def __init__(self, diagnostics: Sequence[Diagnostic]) -> None:
+        super().__init__(diagnostics)
+        self.diagnostics = list(diagnostics)
+
+    def note(self, location: Location, message: str) -> CompileError:
+        self.diagnostics += diagnose("note", location, message)
+        return self
+
+    def __str__(self) -> str:
+        return "\n".join(map(str, self.diagnostics))
+
+
+class InternalError(Exception):
+    """A bug in gpucc, or the death of LLVM: exit status 70."""
+
+
+def error(location: Location, message: str) -> CompileError:
+    return CompileError(diagnose("error", location, message))
+
+
+def file_error(name: str, message: str) -> CompileError:
+    """An error about a whole file, which has no line to point at."""
+    return CompileError([Diagnostic("error", name, message)])
+
+
+def counted(count: int, singular: str, plural: str = "") -> str:
+    return f"{count} {singular if count == 1 else plural or singular + 's'}"

@@ -1,0 +1,243 @@
+"""The `arith` dialect. Integer ops fold; floats are left to the back ends, which know their own rounding."""
+
+import operator
+from collections.abc import Callable
+
+from gpucc.dialects.common import FASTMATH, FASTMATH_SYNTAX
+from gpucc.frontend.formats import Custom, Draft
+from gpucc.frontend.parser import Parser
+from gpucc.frontend.printer import Printer
+from gpucc.frontend.properties import FLAG, TYPED, Enum, FlagSet, Property
+from gpucc.frontend.verifier import Scope
+from gpucc.ir.attributes import type_of
+from gpucc.ir.nodes import Op, Value
+from gpucc.ir.numbers import fits, signed, unsigned
+from gpucc.ir.opdef import OpDef, Trait
+from gpucc.ir.types import I1, I32, I64, INDEX, IntegerType, Type, bits_of
+
+Fold = Callable[[Op, int], Value | int | None]
+Option = tuple[str, dict[str, Property]]  # a piece of syntax, and its properties
+
+CMPI_PREDICATE = Enum("eq ne slt sle sgt sge ult ule ugt uge", I64)
+_CMPF_PREDICATE = Enum("false oeq ogt oge olt ole one ord ueq ugt uge ult ule une uno true", I64)
+_ROUNDING = Enum("to_nearest_even downward upward toward_zero to_nearest_away", I32).optional()
+
+_PLAIN: Option = "", {}
+_OVERFLOW: Option = "{{overflow$overflowFlags}}", {"overflowFlags": FlagSet("nsw nuw", "#arith.overflow<{}>")}
+_EXACT: Option = "{{exact$isExact}}", {"isExact": FLAG}
+_FAST: Option = FASTMATH_SYNTAX, {**FASTMATH}
+_ROUNDED: Option = "{{$roundingmode}} " + FASTMATH_SYNTAX, {"roundingmode": _ROUNDING, **FASTMATH}
+
+
+# Folding
+
+
+def _constants(op: Op, index_bits: int, is_signed: bool) -> list[int | None]:
+    """A constant that is too wide for the target's index counts as unknown, and so stays to be reported."""
+    bits = bits_of(op.operands[0].type, index_bits)
+    found = (operand.constant for operand in op.operands)
+    return [None if c is None or not fits(c, bits) else (signed if is_signed else unsigned)(c, bits) for c in found]
+
+
+def _folder(
+    compute: Callable[[int, int], int],
+    is_signed: bool = False,
+    identity: int | None = None,
+    absorbing: int | None = None,
+    commutes: bool = False,
+) -> Fold:
+    """`compute` raises ArithmeticError or ValueError where the result is undefined."""
+
+    def fold(op: Op, index_bits: int) -> Value | int | None:
+        a, b = _constants(op, index_bits, is_signed)
+        if a is not None and b is not None:
+            try:
+                return compute(a, b)
+            except (ArithmeticError, ValueError):
+                return None
+        other, constant = (op.operands[1], a) if commutes and b is None else (op.operands[0], b)
+        if constant is None:
+            return None
+        return other if constant == identity else constant if constant == absorbing else None
+
+    return fold
+
+
+def _divide(a: int, b: int) -> int:
+    """Rounds towards zero."""
+    return a // b if (a < 0) == (b < 0) else -(-a // b)
+
+
+def _shift_left(a: int, b: int) -> int:
+    return a << min(b, 64)
+
+
+def _fold_comparison(op: Op, index_bits: int) -> int | None:
+    predicate: str = op.props["predicate"]
+    a, b = _constants(op, index_bits, predicate[0] == "s")
+    return None if a is None or b is None else int(getattr(operator, predicate[-2:])(a, b))
+
+
+def _fold_select(op: Op, index_bits: int) -> Value | None:
+    condition, if_true, if_false = op.operands
+    return if_true if condition.constant == 1 or if_true is if_false else if_false if condition.constant == 0 else None
+
+
+def _resizer(is_signed: bool) -> Fold:
+    def fold(op: Op, index_bits: int) -> int | None:
+        return _constants(op, index_bits, is_signed)[0] if bits_of(op.result.type, index_bits) <= 64 else None
+
+    return fold
+
+
+# Families of ops
+
+
+def _binary(name: str, kind: str, option: Option = _PLAIN, fold: Fold | None = None) -> OpDef:
+    signature = f"lhs:=result rhs:=result -> result:{kind}"
+    syntax = f"$lhs, $rhs {option[0]} attrs : type($result)"
+    return OpDef(f"arith.{name}", signature, syntax, Trait.PURE, props=option[1], fold=fold)
+
+
+def _cast(
+    name: str,
+    kinds: str,
+    rule: tuple[str, Callable[[Type, Type], bool]] = ("", lambda a, b: True),
+    option: Option = _PLAIN,
+    fold: Fold | None = None,
+) -> OpDef:
+    def check(op: Op, scope: Scope) -> None:
+        source, result = op.operands[0].type, op.result.type
+        if source.with_scalar(I1) is not result.with_scalar(I1):
+            raise op.error(f"cannot change the shape, from {source} to {result}")
+        if not rule[1](source.scalar, result.scalar):
+            raise op.error(f"cannot go from {source} to {result}: {rule[0]}")
+
+    signature = "in:{} -> out:{}".format(*kinds.split())
+    syntax = f"$in {option[0]} attrs : type($in) to type($out)"
+    return OpDef(f"arith.{name}", signature, syntax, Trait.PURE, props=option[1], check=check, fold=fold)
+
+
+_WIDER = "the result must be wider", lambda a, b: a.bits < b.bits
+_NARROWER = "the result must be narrower", lambda a, b: a.bits > b.bits
+_SAME_WIDTH = "both must have the same number of bits", lambda a, b: a.bits == b.bits and a is not INDEX
+_ONE_INDEX = "exactly one must be index", lambda a, b: (a is INDEX) != (b is INDEX)
+
+
+# Ops with a syntax of their own
+
+
+def _infer_constant(p: Parser, draft: Draft) -> None:
+    type = type_of(draft.props["value"])
+    assert type
+    draft.types["result"] = [type]
+
+
+def _check_constant(op: Op, scope: Scope) -> None:
+    type = op.result.type
+    if type_of(op.props["value"]) is not type:
+        raise op.error(f"has a result of {type}, but a value of {type_of(op.props['value'])}")
+    if isinstance(type.scalar, IntegerType) and type.scalar.sign:
+        raise op.error(f"needs a signless integer type, but found {type}")
+
+
+def _parse_select_types(p: Parser, draft: Draft) -> None:
+    first = p.type()
+    draft.types["condition"], draft.types["result"] = ([first], [p.type()]) if p.accept(",") else ([I1], [first])
+
+
+def _show_select_types(out: Printer, op: Op) -> str:
+    condition = op.operands[0].type
+    return f" {op.result.type}" if condition is I1 else f" {condition}, {op.result.type}"
+
+
+def _check_select(op: Op, scope: Scope) -> None:
+    condition = op.operands[0].type
+    if condition not in (I1, op.result.type.with_scalar(I1)):
+        raise op.error(f"needs a condition of i1 or of the result's shape, but found {condition}")
+
+
+OPS = [
+    OpDef(
+        "arith.constant",
+        "-> result:any",
+        ("attrs $value", Custom(_infer_constant, lambda out, op: "")),
+        Trait.PURE,
+        props={"value": TYPED},
+        check=_check_constant,
+    ),
+    _binary("addi", "ints", _OVERFLOW, _folder(operator.add, identity=0, commutes=True)),
+    _binary("subi", "ints", _OVERFLOW, _folder(operator.sub, identity=0)),
+    _binary("muli", "ints", _OVERFLOW, _folder(operator.mul, identity=1, absorbing=0, commutes=True)),
+    _binary("divsi", "ints", _EXACT, _folder(_divide, is_signed=True, identity=1)),
+    _binary("divui", "ints", _EXACT, _folder(operator.floordiv, identity=1)),
+    _binary("ceildivsi", "ints", fold=_folder(lambda a, b: -(-a // b), is_signed=True, identity=1)),
+    _binary("ceildivui", "ints", fold=_folder(lambda a, b: -(-a // b), identity=1)),
+    _binary("floordivsi", "ints", fold=_folder(operator.floordiv, is_signed=True, identity=1)),
+    _binary("remsi", "ints", fold=_folder(lambda a, b: a - b * _divide(a, b), is_signed=True)),
+    _binary("remui", "ints", fold=_folder(operator.mod)),
+    _binary("andi", "ints", fold=_folder(operator.and_, is_signed=True, identity=-1, absorbing=0, commutes=True)),
+    _binary("ori", "ints", fold=_folder(operator.or_, is_signed=True, identity=0, absorbing=-1, commutes=True)),
+    _binary("xori", "ints", fold=_folder(operator.xor, identity=0, commutes=True)),
+    _binary("shli", "ints", _OVERFLOW, _folder(_shift_left, identity=0)),
+    _binary("shrsi", "ints", _EXACT, _folder(operator.rshift, is_signed=True, identity=0)),
+    _binary("shrui", "ints", _EXACT, _folder(operator.rshift, identity=0)),
+    _binary("minsi", "ints", fold=_folder(min, is_signed=True)),
+    _binary("maxsi", "ints", fold=_folder(max, is_signed=True)),
+    _binary("minui", "ints", fold=_folder(min)),
+    _binary("maxui", "ints", fold=_folder(max)),
+    *(_binary(name, "floats", _FAST) for name in ("addf", "subf", "mulf", "divf", "remf")),
+    *(_binary(name, "floats", _FAST) for name in ("minimumf", "maximumf", "minnumf", "maxnumf")),
+    OpDef(
+        "arith.negf",
+        "operand:=result -> result:floats",
+        f"$operand {FASTMATH_SYNTAX} attrs : type($result)",
+        Trait.PURE,
+        props=FASTMATH,
+    ),
+    OpDef(
+        "arith.addui_extended",
+        "lhs:=sum rhs:=sum -> sum:ints overflow:bool(sum)",
+        "$lhs, $rhs attrs : type($sum), type($overflow)",
+        Trait.PURE,
+    ),
+    *(
+        OpDef(name, "lhs:ints rhs:=lhs -> low:=lhs high:=lhs", "$lhs, $rhs attrs : type($lhs)", Trait.PURE)
+        for name in ("arith.mulsi_extended", "arith.mului_extended")
+    ),
+    OpDef(
+        "arith.cmpi",
+        "lhs:ints rhs:=lhs -> result:bool(lhs)",
+        "$predicate, $lhs, $rhs attrs : type($lhs)",
+        Trait.PURE,
+        props={"predicate": CMPI_PREDICATE},
+        fold=_fold_comparison,
+    ),
+    OpDef(
+        "arith.cmpf",
+        "lhs:floats rhs:=lhs -> result:bool(lhs)",
+        f"$predicate, $lhs, $rhs {FASTMATH_SYNTAX} attrs : type($lhs)",
+        Trait.PURE,
+        props={"predicate": _CMPF_PREDICATE, **FASTMATH},
+    ),
+    OpDef(
+        "arith.select",
+        "condition:bools true_value:=result false_value:=result -> result:any",
+        ("$condition, $true_value, $false_value attrs :", Custom(_parse_select_types, _show_select_types)),
+        Trait.PURE,
+        check=_check_select,
+        fold=_fold_select,
+    ),
+    _cast("extsi", "sized-ints sized-ints", _WIDER, fold=_resizer(is_signed=True)),
+    _cast("extui", "sized-ints sized-ints", _WIDER, fold=_resizer(is_signed=False)),
+    _cast("trunci", "sized-ints sized-ints", _NARROWER, _OVERFLOW, _resizer(is_signed=False)),
+    _cast("index_cast", "ints ints", _ONE_INDEX, fold=_resizer(is_signed=True)),
+    _cast("index_castui", "ints ints", _ONE_INDEX, fold=_resizer(is_signed=False)),
+    _cast("extf", "floats floats", _WIDER, _FAST),
+    _cast("truncf", "floats floats", _NARROWER, _ROUNDED),
+    _cast("sitofp", "sized-ints floats"),
+    _cast("uitofp", "sized-ints floats"),
+    _cast("fptosi", "floats sized-ints"),
+    _cast("fptoui", "floats sized-ints"),
+    _cast("bitcast", "scalars scalars", _SAME_WIDTH),
+]

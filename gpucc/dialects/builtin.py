@@ -1,0 +1,31 @@
+"""The `builtin` dialect."""
+
+from gpucc.frontend.properties import NAME, STRING
+from gpucc.frontend.verifier import Scope
+from gpucc.ir.nodes import Op
+from gpucc.ir.opdef import OpDef, Trait
+
+
+def _check_module(op: Op, scope: Scope) -> None:
+    for name in op.attrs:
+        if "." not in name:
+            raise op.error(f"can have only attributes whose names begin with a dialect's, but has '{name}'")
+
+
+OPS = [
+    OpDef(
+        "builtin.module",
+        "",
+        "{{$sym_name}} attributes region",
+        Trait.SYMBOL_TABLE,
+        props={"sym_name": NAME.optional(), "sym_visibility": STRING.optional()},
+        regions=1,
+        check=_check_module,
+    ),
+    OpDef(
+        "builtin.unrealized_conversion_cast",
+        "inputs*:any -> outputs*:any",
+        "{{$inputs : type($inputs)}} to type($outputs) attrs",
+        Trait.PURE,
+    ),
+]

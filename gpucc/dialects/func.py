@@ -1,0 +1,80 @@
+"""The `func` dialect."""
+
+from gpucc.dialects import functions
+from gpucc.dialects.common import YIELD_SYNTAX, functional_type
+from gpucc.frontend.formats import Custom, Draft
+from gpucc.frontend.parser import Parser
+from gpucc.frontend.printer import Printer
+from gpucc.frontend.properties import DICTIONARIES, FLAG, STRING, SYMBOL
+from gpucc.frontend.verifier import Scope
+from gpucc.ir.attributes import symbol_text
+from gpucc.ir.nodes import Op, types_of
+from gpucc.ir.opdef import OpDef, Trait
+from gpucc.ir.types import FunctionType
+
+_COVERED = (*functions.PROPS, "sym_visibility")
+
+
+def _parse_function(p: Parser, draft: Draft) -> None:
+    if p.token in functions.VISIBILITIES:
+        draft.props["sym_visibility"] = p.advance()
+    arguments = functions.parse_header(p, draft)
+    if p.accept("attributes"):
+        draft.attrs = p.dictionary()
+    if p.token != "{":
+        draft.regions.append([])
+    elif not p.region(draft, arguments):
+        raise draft.error("has an empty body; a declaration has no braces")
+
+
+def _show_function(out: Printer, op: Op) -> str:
+    visibility, attributes = op.props.get("sym_visibility", ""), out.dictionary(op, _COVERED)
+    header = (visibility and " " + visibility) + functions.show_header(out, op)
+    body = " " + out.region(op, op.regions[0], arguments=False) if op.regions[0] else ""
+    return f"{header}{attributes and ' attributes ' + attributes}{body}"
+
+
+def _check_function(op: Op, scope: Scope) -> None:
+    functions.check_header(op, scope)
+    if not op.regions[0] and op.props.get("sym_visibility", "public") == "public":
+        raise op.error("has no body, so it must be declared private")
+
+
+def _check_call(op: Op, scope: Scope) -> None:
+    callee, name = scope.lookup(op, op.props["callee"]), symbol_text(op.props["callee"])
+    found = FunctionType(types_of(op.operands), types_of(op.results))
+    if callee.name != "func.func":
+        raise op.error(f"can call only a func.func, but {name} is a {callee.name}").note(callee.loc, "defined here")
+    if found is not callee.props["function_type"]:
+        problem = op.error(f"has the type {found}, but {name} has the type {callee.props['function_type']}")
+        raise problem.note(callee.loc, f"{name} is defined here")
+
+
+OPS = [
+    OpDef(
+        "func.func",
+        "",
+        Custom(_parse_function, _show_function),
+        Trait.ISOLATED,
+        props={**functions.PROPS, "sym_visibility": STRING.optional(), "no_inline": FLAG},
+        regions=1,
+        check=_check_function,
+    ),
+    OpDef(
+        "func.call",
+        "operands*:any -> results*:any",
+        ("$callee($operands) attrs", functional_type("operands", results="results")),
+        Trait.FORWARDS,
+        props={"callee": SYMBOL, "arg_attrs": DICTIONARIES, "res_attrs": DICTIONARIES, "no_inline": FLAG},
+        check=_check_call,
+    ),
+    OpDef(
+        "func.return",
+        "operands*:any",
+        YIELD_SYNTAX,
+        Trait.TERMINATOR,
+        Trait.FORWARDS,
+        parents=("func.func",),
+        check=functions.check_return,
+    ),
+]

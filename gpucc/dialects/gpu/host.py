@@ -1,0 +1,214 @@
+"""The `gpu` ops that run on the host: launches and device memory."""
+
+from collections.abc import Sequence
+
+from gpucc.dialects import common, functions
+from gpucc.dialects.gpu import kernels
+from gpucc.frontend.formats import Custom, Draft, Use
+from gpucc.frontend.parser import Argument, Parser
+from gpucc.frontend.printer import Printer
+from gpucc.frontend.properties import ANY, ARRAY, FLAG, NAME, SYMBOL, SYMBOL_PATH
+from gpucc.frontend.verifier import Scope
+from gpucc.ir.attributes import symbol_text
+from gpucc.ir.nodes import Op, Value, types_of
+from gpucc.ir.opdef import OpDef, Trait
+from gpucc.ir.types import INDEX, TOKEN, join_types
+
+CONTAINER = "gpu.container_module"
+
+# The ops that give the same values as the arguments of a launch's body, three arguments each.
+LAUNCH_IDS = ("gpu.block_id", "gpu.thread_id", "gpu.grid_dim", "gpu.block_dim", "gpu.cluster_id", "gpu.cluster_dim")
+
+# For each keyword of a launch: its operands' slots, and the positions in LAUNCH_IDS of its ids and its sizes.
+_LEVELS = {"clusters": ("clusterSize", 4, 5), "blocks": ("gridSize", 0, 2), "threads": ("blockSize", 1, 3)}
+
+
+def sizes_of(op: Op, slots: str) -> list[Value]:
+    """A launch's gridSize, blockSize or clusterSize."""
+    return [value for axis in "XYZ" for value in op.group(slots + axis)]
+
+
+def launch_id_count(op: Op) -> int:
+    return 18 if op.group("clusterSizeX") else 12
+
+
+def _parse_async(p: Parser, draft: Draft) -> None:
+    draft.types["token"] = [TOKEN] if p.accept("async") else []
+    if p.token == "[":
+        draft.uses["dependencies"] = p.enclosed("[", p.use)
+
+
+def _show_async(out: Printer, op: Op) -> str:
+    dependencies = op.group("dependencies")
+    return " async" * len(op.group("token")) + (f" [{out.values(dependencies)}]" if dependencies else "")
+
+
+_ASYNC = Custom(_parse_async, _show_async)
+
+
+def _set_sizes(p: Parser, draft: Draft, slots: str, *lists: Sequence[Use]) -> None:
+    """The last of the lists holds the operands."""
+    if any(len(uses) != 3 for uses in lists):
+        raise p.error("expected three values, for x, y and z", p.previous_end - 1)
+    draft.uses |= {slots + axis: [use] for axis, use in zip("XYZ", lists[-1], strict=True)}
+
+
+def _launch_signature(rule: str, rest: str = "") -> str:
+    sizes = [f"{slots}{axis}:{rule}" for slots in ("gridSize", "blockSize") for axis in "XYZ"]
+    sizes += [f"clusterSize{axis}?:{rule}" for axis in "XYZ"]
+    return f"dependencies*:token {' '.join(sizes)} dynamicSharedMemorySize?:i32 {rest} -> token?:token"
+
+
+def _check_sizes(op: Op) -> None:
+    if len(sizes_of(op, "clusterSize")) not in (0, 3):
+        raise op.error("needs all three sizes of a cluster, or none")
+
+
+# gpu.launch
+
+
+def _parse_launch(p: Parser, draft: Draft) -> None:
+    names: dict[int, list[Use]] = {}
+    for keyword, (slots, ids, sizes) in _LEVELS.items():
+        if keyword != "clusters" or p.token == keyword:
+            p.expect(keyword)
+            names[ids] = p.enclosed("(", p.use)
+            p.expect("in")
+            names[sizes], uses = common.parse_assignments(p)
+            _set_sizes(p, draft, slots, names[ids], uses)
+    if p.accept("dynamic_shared_memory_size"):
+        draft.uses["dynamicSharedMemorySize"] = [p.use()]
+    for keyword in "module", "function":
+        if p.accept(keyword):
+            p.expect("(")
+            draft.props[keyword] = p.symbol()
+            p.expect(")")
+    arguments = [Argument(use, INDEX) for position in sorted(names) for use in names[position]]
+    p.region(draft, arguments + kernels.parse_attributions(p, draft))
+
+
+def _show_launch(out: Printer, op: Op) -> str:
+    text, args = "", op.body.args
+    for keyword, (slots, ids, sizes) in _LEVELS.items():
+        if values := sizes_of(op, slots):
+            text += f" {keyword}({out.values(args[3 * ids : 3 * ids + 3])}) in "
+            text += common.show_assignments(out, args[3 * sizes : 3 * sizes + 3], values)
+    for size in op.group("dynamicSharedMemorySize"):
+        text += f" dynamic_shared_memory_size {out.value(size)}"
+    text += "".join(f" {key}({symbol_text(op.props[key])})" for key in ("module", "function") if key in op.props)
+    text += kernels.show_attributions(out, op, launch_id_count(op))
+    return f"{text} {out.region(op, op.regions[0], arguments=False)}"
+
+
+def _check_launch(op: Op, scope: Scope) -> None:
+    count = launch_id_count(op)
+    _check_sizes(op)
+    if not op.regions[0] or types_of(op.body.args[:count]) != (INDEX,) * count:
+        raise op.error(f"needs a body whose first {count} arguments are indices")
+    kernels.check_attributions(op, count)
+
+
+# gpu.launch_func
+
+
+def _parse_geometry(p: Parser, draft: Draft) -> None:
+    for keyword, (slots, _, _) in _LEVELS.items():
+        if keyword != "clusters" or p.token == keyword:
+            p.expect(keyword, "in")
+            _set_sizes(p, draft, slots, p.enclosed("(", p.use))
+    type = p.type() if p.accept(":") else INDEX
+    draft.types |= {slot: [type] for slot in draft.uses if slot[:-1].endswith("Size")}
+
+
+def _show_geometry(out: Printer, op: Op) -> str:
+    levels = ((keyword, sizes_of(op, slots)) for keyword, (slots, _, _) in _LEVELS.items())
+    type = op.operand("gridSizeX").type
+    text = "".join(f" {keyword} in ({out.values(values)})" for keyword, values in levels if values)
+    return text if type is INDEX else f"{text} : {type}"
+
+
+def _parse_args(p: Parser, draft: Draft) -> None:
+    if p.accept("args"):
+        arguments = p.enclosed("(", p.argument)
+        draft.uses["args"], draft.types["args"] = [a.use for a in arguments], [a.type for a in arguments]
+
+
+def _show_args(out: Printer, op: Op) -> str:
+    args = ", ".join(f"{out.value(value)} : {value.type}" for value in op.group("args"))
+    return args and f" args({args})"
+
+
+def _check_launch_func(op: Op, scope: Scope) -> None:
+    path = op.props["kernel"].path
+    module = next(ancestor for ancestor in reversed(scope.ancestors) if ancestor.name == "builtin.module")
+    _check_sizes(op)
+    if len({size.type for slots, _, _ in _LEVELS.values() for size in sizes_of(op, slots)}) > 1:
+        raise op.error("needs all its sizes to have one type")
+    if CONTAINER not in module.attrs:
+        raise op.error(f"needs the module around it to have the attribute {CONTAINER}")
+    if scope.inside("gpu.module") or scope.lookup(op, path[0]).name == "gpu.binary":
+        return  # like upstream, which can see neither kernel
+    kernel, name = scope.lookup(op, *path), symbol_text(*path)
+    if len(path) != 2 or not kernels.is_kernel(kernel):
+        raise op.error(f"can launch only a kernel of a gpu.module, and {name} is none").note(kernel.loc, "defined here")
+    found, wanted = types_of(op.group("args")), kernel.props["function_type"].inputs
+    if found != wanted:
+        problem = op.error(f"passes ({join_types(found)}), but {name} takes ({join_types(wanted)})")
+        raise problem.note(kernel.loc, f"{name} is defined here")
+
+
+OPS = [
+    OpDef(
+        "gpu.launch",
+        _launch_signature("index"),
+        (_ASYNC, Custom(_parse_launch, _show_launch, ("module", "function", *kernels.ATTRIBUTION_PROPS)), "attrs"),
+        props={"module": SYMBOL.optional(), "function": SYMBOL.optional(), **kernels.ATTRIBUTION_PROPS},
+        regions=1,
+        check=_check_launch,
+    ),
+    OpDef("gpu.terminator", "", "attrs", Trait.TERMINATOR, parents=("gpu.launch",)),
+    OpDef(
+        "gpu.launch_func",
+        _launch_signature("size", "args*:any stream?:any"),
+        (
+            _ASYNC,
+            "{{<$stream : type($stream)>}} $kernel",
+            Custom(_parse_geometry, _show_geometry),
+            "{{dynamic_shared_memory_size $dynamicSharedMemorySize}}",
+            Custom(_parse_args, _show_args),
+            "attrs",
+        ),
+        props={"kernel": SYMBOL_PATH},
+        check=_check_launch_func,
+    ),
+    OpDef(
+        "gpu.binary",
+        "",
+        "$sym_name {{<$offloadingHandler>}} attrs $objects",
+        props={"sym_name": NAME, "offloadingHandler": ANY.optional(), "objects": ARRAY},
+        check=functions.check_symbol,
+    ),
+    OpDef("gpu.wait", "dependencies*:token -> token?:token", (_ASYNC, "attrs")),
+    OpDef(
+        "gpu.alloc",
+        "dependencies*:token dynamicSizes*:index symbolOperands*:index -> memref:memref token?:token",
+        (_ASYNC, "{{host_shared$hostShared}} ($dynamicSizes){{[$symbolOperands]}} attrs : type($memref)"),
+        props={"hostShared": FLAG},
+        check=common.check_allocation,
+    ),
+    OpDef("gpu.dealloc", "dependencies*:token memref:memref -> token?:token", (_ASYNC, "$memref attrs : type($memref)")),
+    OpDef(
+        "gpu.memcpy",
+        "dependencies*:token dst:memref src:memref -> token?:token",
+        (_ASYNC, "$dst, $src : type($dst), type($src) attrs"),
+        check=common.check_copy,
+    ),
+    OpDef(
+        "gpu.memset",
+        "dependencies*:token dst:memref value:element(dst) -> token?:token",
+        (_ASYNC, "$dst, $value : type($dst), type($value) attrs"),
+    ),
+    OpDef("gpu.host_register", "value:unranked", "$value attrs : type($value)"),
+    OpDef("gpu.host_unregister", "value:unranked", "$value attrs : type($value)"),
+    OpDef("gpu.set_default_device", "device:i32", "attrs $device"),
+]

@@ -1,0 +1,33 @@
+"""The `math` dialect."""
+
+from gpucc.dialects.common import FASTMATH, FASTMATH_SYNTAX
+from gpucc.ir.opdef import OpDef, Trait
+
+
+def _on_floats(names: str, signature: str, operands: str, types: str = "type($result)") -> list[OpDef]:
+    syntax = f"{operands} {FASTMATH_SYNTAX} attrs : {types}"
+    return [OpDef(f"math.{name}", signature, syntax, Trait.PURE, props=FASTMATH) for name in names.split()]
+
+
+OPS = [
+    *_on_floats(
+        "absf acos acosh asin asinh atan atanh cbrt ceil cos cosh erf erfc exp exp2 expm1 floor log log10 log1p log2"
+        " round roundeven rsqrt sin sinh sqrt tan tanh trunc",
+        "operand:=result -> result:floats",
+        "$operand",
+    ),
+    *_on_floats("atan2 copysign powf", "lhs:=result rhs:=result -> result:floats", "$lhs, $rhs"),
+    *_on_floats("fma", "a:=result b:=result c:=result -> result:floats", "$a, $b, $c"),
+    *_on_floats("clampf", "value:=result min:=result max:=result -> result:floats", "$value to [$min, $max]"),
+    *_on_floats("fpowi", "lhs:floats rhs:ints -> result:=lhs", "$lhs, $rhs", "type($lhs), type($rhs)"),
+    *_on_floats("sincos", "operand:floats -> sin:=operand cos:=operand", "$operand", "type($operand)"),
+    *(
+        OpDef(name, "in:floats -> result:bool(in)", "$in attrs : type($in)", Trait.PURE, props=FASTMATH)
+        for name in ("math.isfinite", "math.isinf", "math.isnan", "math.isnormal")
+    ),
+    *(
+        OpDef(name, "operand:=result -> result:ints", "$operand attrs : type($result)", Trait.PURE)
+        for name in ("math.absi", "math.ctlz", "math.cttz", "math.ctpop")
+    ),
+    OpDef("math.ipowi", "lhs:=result rhs:=result -> result:ints", "$lhs, $rhs attrs : type($result)", Trait.PURE),
+]

@@ -1,0 +1,166 @@
+"""The `memref` ops that make, read and write buffers."""
+
+from gpucc.dialects import common, functions
+from gpucc.dialects.common import ACCESS, ALIGNMENT, YIELD_SYNTAX, check_access
+from gpucc.frontend.formats import Custom, Draft
+from gpucc.frontend.parser import Parser
+from gpucc.frontend.printer import Printer
+from gpucc.frontend.properties import ANY, FLAG, MEMREF_TYPE, NAME, STRING, SYMBOL, Enum
+from gpucc.frontend.verifier import Scope
+from gpucc.ir.attributes import UNIT, DenseElements, Opaque, dense_text, symbol_text, type_of
+from gpucc.ir.nodes import Op, types_of, walk
+from gpucc.ir.opdef import OpDef, Trait
+from gpucc.ir.types import I64, MemRefType, TensorType
+
+_ATOMIC_KIND = Enum(
+    "addf addi andi assign maximumf maxnumf maxs maxu minimumf minnumf mins minu mulf muli ori xori", I64
+)
+
+
+def _tensor_of(type: MemRefType) -> TensorType:
+    return TensorType(type.shape, type.element, "")
+
+
+def _parse_initial_value(p: Parser, draft: Draft) -> None:
+    if p.accept("="):
+        is_unit = p.accept("uninitialized")
+        draft.props["initial_value"] = UNIT if is_unit else p.elements(_tensor_of(draft.props["type"]))
+
+
+def _show_initial_value(out: Printer, op: Op) -> str:
+    value = op.props.get("initial_value")
+    if isinstance(value, DenseElements | Opaque):
+        return f" = {dense_text(value) if isinstance(value, DenseElements) else value.text}"
+    return " = uninitialized" if value else ""
+
+
+def _check_global(op: Op, scope: Scope) -> None:
+    type, value = op.props["type"], op.props.get("initial_value", UNIT)
+    functions.check_symbol(op, scope)
+    common.check_alignment(op)
+    if type.count is None:
+        raise op.error(f"needs a static shape, but found {type}")
+    if value is not UNIT and type_of(value) is not _tensor_of(type):
+        raise op.error(f"needs its initial value to be elements of {_tensor_of(type)}")
+
+
+def _check_get_global(op: Op, scope: Scope) -> None:
+    found, name = scope.lookup(op, op.props["name"]), symbol_text(op.props["name"])
+    if found.name != "memref.global" or found.props["type"] is not op.result.type:
+        actual = found.props["type"] if found.name == "memref.global" else f"a {found.name}"
+        raise op.error(f"takes {name} as {op.result.type}, but it is {actual}").note(found.loc, "defined here")
+
+
+def _check_atomic(op: Op, scope: Scope) -> None:
+    kind, type = op.props["kind"], op.result.type
+    check_access(op, scope)
+    if kind != "assign" and kind.endswith("f") != type.is_float:
+        raise op.error(f"cannot apply {kind} to {type}")
+
+
+def _check_generic_atomic(op: Op, scope: Scope) -> None:
+    check_access(op, scope)
+    common.check_region(op, op.regions[0], types_of(op.results), types_of(op.results))
+    for inner in walk(op):
+        if inner is not op and not (inner.spec.is_pure or inner.spec.is_terminator or inner.name == "scf.if"):
+            raise inner.error("cannot be inside memref.generic_atomic_rmw, whose body must not touch memory")
+
+
+def _check_scope(op: Op, scope: Scope) -> None:
+    common.check_region(op, op.regions[0], (), types_of(op.results))
+
+
+OPS = [
+    *(
+        OpDef(
+            name,
+            "dynamicSizes*:index symbolOperands*:index -> memref:memref",
+            "($dynamicSizes){{[$symbolOperands]}} attrs : type($memref)",
+            Trait.REMOVABLE,
+            props=ALIGNMENT,
+            check=common.check_allocation,
+        )
+        for name in ("memref.alloc", "memref.alloca")
+    ),
+    OpDef("memref.dealloc", "memref:any-memref", "$memref attrs : type($memref)"),
+    OpDef(
+        "memref.alloca_scope",
+        "-> results*:any",
+        (common.ARROW, "region attrs"),
+        regions=1,
+        terminator="memref.alloca_scope.return",
+        check=_check_scope,
+    ),
+    OpDef(
+        "memref.alloca_scope.return", "operands*:any", YIELD_SYNTAX, Trait.TERMINATOR, parents=("memref.alloca_scope",)
+    ),
+    OpDef(
+        "memref.global",
+        "",
+        (
+            "{{$sym_visibility}} {{constant$constant}} $sym_name : $type",
+            Custom(_parse_initial_value, _show_initial_value, ("initial_value",)),
+            "attrs",
+        ),
+        props={
+            "sym_name": NAME,
+            "sym_visibility": STRING.optional(),
+            "type": MEMREF_TYPE,
+            "initial_value": ANY.optional(),
+            "constant": FLAG,
+            **ALIGNMENT,
+        },
+        check=_check_global,
+    ),
+    OpDef(
+        "memref.get_global",
+        "-> result:memref",
+        "$name : type($result) attrs",
+        Trait.PURE,
+        props={"name": SYMBOL},
+        check=_check_get_global,
+    ),
+    OpDef(
+        "memref.load",
+        "memref:memref indices*:index -> result:element(memref)",
+        "$memref[$indices] attrs : type($memref)",
+        Trait.REMOVABLE,
+        props=ACCESS,
+        check=check_access,
+    ),
+    OpDef(
+        "memref.store",
+        "value:element(memref) memref:memref indices*:index",
+        "$value, $memref[$indices] attrs : type($memref)",
+        props=ACCESS,
+        check=check_access,
+    ),
+    OpDef(
+        "memref.copy",
+        "source:any-memref target:any-memref",
+        "$source, $target attrs : type($source) to type($target)",
+        check=common.check_copy,
+    ),
+    OpDef(
+        "memref.atomic_rmw",
+        "value:element(memref) memref:memref indices*:index -> result:=value",
+        "$kind $value, $memref[$indices] attrs : (type($value), type($memref)) -> type($result)",
+        props={"kind": _ATOMIC_KIND},
+        check=_check_atomic,
+    ),
+    OpDef(
+        "memref.generic_atomic_rmw",
+        "memref:memref indices*:index -> result:element(memref)",
+        "$memref[$indices] : type($memref) region attrs",
+        regions=1,
+        terminator="memref.atomic_yield",
+        check=_check_generic_atomic,
+    ),
+    OpDef(
+        "memref.atomic_yield",
+        "value:any",
+        "$value attrs : type($value)",
+        Trait.TERMINATOR,
+        parents=("memref.generic_atomic_rmw",),
+    ),
+]

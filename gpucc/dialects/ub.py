@@ -1,0 +1,10 @@
+"""The `ub` dialect."""
+
+from gpucc.frontend.properties import ANY
+from gpucc.ir.opdef import OpDef, Trait
+
+OPS = [
+    OpDef(
+        "ub.poison", "-> result:any", "attrs {{<$value>}} : type($result)", Trait.PURE, props={"value": ANY.optional()}
+    ),
+]

@@ -1,0 +1,308 @@
+"""Parses types and attributes, which nest in each other, and their aliases."""
+
+import re
+from typing import NamedTuple
+
+from gpucc import limits
+from gpucc.diagnostics import Source
+from gpucc.frontend import affine_syntax, literals
+from gpucc.frontend.lexer import Lexer
+from gpucc.ir.affine import AffineMap, identity_map
+from gpucc.ir.attributes import UNIT, Attribute, DenseArray, Number, Opaque, SymbolRef, attribute_text
+from gpucc.ir.types import (
+    F64,
+    FLOAT_BITS,
+    I1,
+    I64,
+    INDEX,
+    SCALARS,
+    BaseMemRefType,
+    Extent,
+    FloatType,
+    FunctionType,
+    IntegerType,
+    MemorySpace,
+    MemRefType,
+    OpaqueType,
+    Shape,
+    Strided,
+    TensorType,
+    Type,
+    UnrankedMemRefType,
+    VectorType,
+    join_types,
+    product,
+)
+from gpucc.names import did_you_mean
+
+_DIMENSION = re.compile(r"(?:(\d+)|(\?)|\[\s*(\d+)\s*\])\s*x", re.ASCII)
+_SHAPED = re.compile(r"\w+<(?:[^<>\"/]++|<[^<>\"/]*+>)*+>")  # the whole text of nearly every memref or vector type
+_MAX_INTEGER_BITS = (1 << 24) - 1  # MLIR's
+
+
+class _Alias(NamedTuple):
+    value: Attribute
+    depth: int
+    weight: int  # how many aliases it stands for, once all are expanded
+
+
+class AttributeParser(Lexer):
+    def __init__(self, source: Source, start: int, stop: int) -> None:
+        super().__init__(source, start, stop)
+        self._aliases: dict[str, _Alias] = {}
+        self._weight = 0
+        self._types: dict[str, Type] = {type.text: type for type in SCALARS}  # by their text in this input
+
+    # Aliases
+
+    def define_alias(self, name: str, offset: int) -> None:
+        """Parses what follows `#name =` or `!name =`."""
+        if name in self._aliases or "." in name:
+            problem = "has a '.', which only dialects' names may" if "." in name else "is defined twice"
+            raise self.error(f"the alias '{name}' {problem}", offset)
+        self._weight, self.deepest = 1, 0
+        value = self.type() if name[0] == "!" else self.attribute()
+        if self._weight > limits.EXPANSION:
+            raise self.error(f"the alias '{name}' expands to more than {limits.EXPANSION:,} nodes", offset)
+        self._aliases[name] = _Alias(value, self.deepest, self._weight)
+
+    def _expand(self, name: str) -> Attribute:
+        alias = self._aliases[name]
+        self.descend(alias.depth)
+        self.depth -= alias.depth
+        self._weight += alias.weight
+        return alias.value
+
+    def _alias_or_text(self) -> Attribute:
+        """Parses `#name` or `!name`. Gives an alias's value, or a dialect's attribute or type as opaque text."""
+        has_body = self.text.startswith("<", self.end)
+        if "." not in self.token and not has_body:
+            if self.token not in self._aliases:
+                raise self.error(f"the alias '{self.token}' is not defined{did_you_mean(self.token, self._aliases)}")
+            value = self._expand(self.token)
+            self.advance()
+            return value
+        text = self.advance() + (self._raw() if has_body else "")
+        return OpaqueType(text) if text[0] == "!" else Opaque(text, self.type() if self.accept(":") else None)
+
+    def _raw(self) -> str:
+        """Bracketed text that is kept as it is, except that the printer has no aliases to refer to."""
+
+        def replace(match: re.Match[str]) -> str:
+            return attribute_text(self._expand(match[0])) if match[0] in self._aliases else match[0]
+
+        return re.sub(r'"(?:[^"\\]|\\.)*"|[#!][\w$.\-]++(?!<)', replace, self.balanced())
+
+    # Types
+
+    def type(self) -> Type:
+        if known := self._types.get(self.token):
+            self.advance()
+            return known
+        shaped = _SHAPED.match(self.text, self.start, self.stop)
+        if shaped and (known := self._types.get(shaped[0])):
+            self.seek(shaped.end())
+            return known
+        self.descend()
+        type = self._new_type()
+        self.depth -= 1
+        if shaped and shaped.end() == self.previous_end and isinstance(type, BaseMemRefType | VectorType):
+            self._types[shaped[0]] = type
+        return type
+
+    def types(self) -> list[Type]:
+        return self.separated(self.type)
+
+    def result_types(self) -> list[Type]:
+        return self.enclosed("(", self.type) if self.token == "(" else [self.type()]
+
+    def arrow_types(self) -> list[Type]:
+        """An optional `-> types`."""
+        return self.result_types() if self.accept("->") else []
+
+    def function_type(self) -> FunctionType:
+        start, type = self.start, self.type()
+        if not isinstance(type, FunctionType):
+            raise self.error(f"expected a function type such as (i32) -> f32, but found {type}", start)
+        return type
+
+    def _new_type(self, what: str = "a type") -> Type:
+        token = self.token
+        if token == "(":
+            inputs = self.enclosed("(", self.type)
+            self.expect("->")
+            return FunctionType(tuple(inputs), tuple(self.result_types()))
+        if token[:1] == "!" and len(token) > 1:
+            named = self._alias_or_text()
+            assert isinstance(named, Type)
+            return named
+        if token in ("memref", "vector", "tensor"):
+            return self._shaped_type()
+        if token in ("tuple", "complex"):
+            return OpaqueType(f"{self.advance()}<{join_types(self.enclosed('<', self.type))}>")
+        if token == "none" or token in FLOAT_BITS:
+            return (OpaqueType if token == "none" else FloatType)(self.advance())
+        if not (match := re.fullmatch(r"([su]?)i(\d+)", token)):
+            raise self.expected(what)
+        if len(match[2]) > 8 or int(match[2]) > _MAX_INTEGER_BITS:
+            raise self.error(f"an integer type can have at most {_MAX_INTEGER_BITS} bits")
+        self.advance()
+        return IntegerType(int(match[2]), match[1])
+
+    def _shaped_type(self) -> Type:
+        start, kind = self.start, self.advance()
+        self.expect("<")
+        shape, scalable = self._shape(kind)
+        element_start, element = self.start, self.type()
+        is_scalar = element.bits > 0 or element is INDEX or element.text[0] == "!"
+        is_compound = isinstance(element, VectorType | BaseMemRefType) or element.text.startswith("complex")
+        if not is_scalar and (kind == "vector" or not is_compound):
+            raise self.error(f"a {kind} cannot hold {element}", element_start)
+        options = self.separated(self.attribute) if kind != "vector" and self.accept(",") else []
+        self.expect(">")
+        if kind == "tensor":
+            return TensorType(shape, element, ", ".join(map(attribute_text, options)))
+        if kind == "memref":
+            return self._memref_type(shape, element, options, start)
+        if shape is None or not all(shape):
+            raise self.error("a vector's sizes must be constants above zero", start)
+        return VectorType(tuple(size for size in shape if size), element, scalable)
+
+    def _shape(self, kind: str) -> tuple[Shape | None, frozenset[int]]:
+        """Sizes are read off the text, where the tokens would be `0x4` and `xf32`."""
+        if self.accept("*"):
+            if not self.token.startswith("x"):
+                raise self.expected("'x'")
+            self.seek(self.start + 1)
+            return None, frozenset()
+        sizes: list[Extent] = []
+        scalable = set()
+        while match := _DIMENSION.match(self.text, self.start, self.stop):
+            digits = match[1] or match[3]
+            if match[3] and kind != "vector":
+                raise self.error("only a vector can have a scalable size")
+            if digits and (len(digits) > 19 or int(digits) >= 1 << 63):
+                raise self.error("this size does not fit in 64 bits")
+            if match[3]:
+                scalable.add(len(sizes))
+            sizes.append(int(digits) if digits else None)
+            self.seek(match.end())
+        return tuple(sizes), frozenset(scalable)
+
+    def _memref_type(self, shape: Shape | None, element: Type, options: list[Attribute], start: int) -> Type:
+        layout: Strided | AffineMap | None = None
+        if options and isinstance(options[0], Strided | AffineMap):
+            layout, options = options[0], options[1:]
+        if len(options) > 1 or (options and not isinstance(options[0], Number | Opaque | str | dict)):
+            raise self.error("a memref's element type can be followed only by a layout, then a memory space", start)
+        spelling = attribute_text(options[0]).removesuffix(" : i64") if options else ""
+        is_zero = spelling.partition(" ")[0] == "0"
+        space = MemorySpace("" if is_zero else re.sub(r"(?<=<)\s+|\s+(?=>)", "", spelling))
+        if shape is None:
+            if layout:
+                raise self.error("an unranked memref cannot have a layout", start)
+            return UnrankedMemRefType(element, space)
+        if layout and len(shape) != (len(layout.strides) if isinstance(layout, Strided) else layout.dims):
+            raise self.error(f"the layout {layout} does not suit a memref of rank {len(shape)}", start)
+        is_identity = isinstance(layout, AffineMap) and layout.results == identity_map(len(shape)).results
+        return MemRefType(shape, element, None if is_identity else layout, space)
+
+    # Attributes
+
+    def attribute(self) -> Attribute:
+        self.descend()
+        attribute = self._attribute()
+        self.depth -= 1
+        return attribute
+
+    def _attribute(self) -> Attribute:
+        if self.at_number():
+            start, text = self.start, self.number()
+            type = self.type() if self.accept(":") else F64 if "." in text else I64
+            return Number(literals.element(self, text, type, start), type)
+        if self.at_string():
+            token, text = self.token, self.string()
+            return Opaque(token, self.type()) if self.accept(":") else text
+        if self.token[:1] == "#" and len(self.token) > 1:
+            return self._alias_or_text()
+        if self.token[:1] == "@":
+            return self.symbol_ref()
+        match self.token:
+            case "[":
+                return self.enclosed("[", self.attribute)
+            case "{":
+                return self.dictionary()
+            case "true" | "false":
+                return Number(int(self.advance() == "true"), I1)
+            case "unit":
+                self.advance()
+                return UNIT
+            case "affine_map" | "affine_set":
+                return (affine_syntax.parse_map if self.advance() == "affine_map" else affine_syntax.parse_set)(self)
+            case "strided":
+                return self._strided()
+            case "array":
+                return self._dense_array()
+            case "dense" | "dense_resource" | "sparse":
+                return self.elements()
+            case "loc":
+                return Opaque(self.advance() + self._raw())
+            case "distinct":
+                return Opaque(self.advance() + self._raw() + self._raw())
+        return self.type() if self.token in self._types else self._new_type("an attribute")
+
+    def symbol_ref(self) -> SymbolRef:
+        path = [self.symbol()]
+        while self.accept("::"):
+            path.append(self.symbol())
+        return SymbolRef(tuple(path))
+
+    def dictionary(self) -> dict[str, Attribute]:
+        entries: dict[str, Attribute] = {}
+
+        def entry() -> None:
+            start = self.start
+            name = self.string() if self.at_string() else self.word("an attribute's name")
+            if name in entries or not name:
+                raise self.error(f"the attribute '{name}' is given twice" if name else "this name is empty", start)
+            entries[name] = self.attribute() if self.accept("=") else UNIT
+
+        self.enclosed("{", entry)
+        return entries
+
+    def _strided(self) -> Strided:
+        def extent() -> Extent:
+            return None if self.accept("?") else self.integer()
+
+        self.expect("strided", "<")
+        strides, offset = self.enclosed("[", extent), None
+        if has_offset := self.accept(","):
+            self.expect("offset", ":")
+            offset = extent()
+        self.expect(">")
+        return Strided(tuple(strides), offset if has_offset else 0)
+
+    def _dense_array(self) -> DenseArray:
+        self.expect("array", "<")
+        type = self.type()
+        values = self.separated(lambda: literals.parse_element(self, type)) if self.accept(":") else []
+        self.expect(">")
+        return DenseArray(type, tuple(values))
+
+    def elements(self, type: Type | None = None) -> Attribute:
+        """Parses `dense<...>` or its kin, then its type unless that is given."""
+        start, keyword = self.start, self.word("'dense'")
+        body_start, body = self.start, self.balanced()
+        if type is None:
+            self.expect(":")
+            type = self.type()
+        if not isinstance(type, TensorType | VectorType) or type.shape is None or product(type.shape) is None:
+            raise self.error(f"'{keyword}' needs a vector or tensor type of static shape, but found {type}", start)
+        is_packed = type.element is I1 and '"' in body
+        if keyword != "dense" or is_packed or not (type.element.bits or type.element is INDEX):
+            return Opaque(keyword + body, type)
+        resume = self.previous_end
+        self.seek(body_start)
+        dense = literals.parse_dense(self, type)
+        self.seek(resume)
+        return dense

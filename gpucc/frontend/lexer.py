@@ -1,0 +1,171 @@
+"""A cursor over MLIR's tokens. They are cut on demand, since shapes and dialect attributes need their own rules."""
+
+import re
+from collections.abc import Callable
+from typing import TypeVar
+
+from gpucc import limits
+from gpucc.diagnostics import CompileError, Location, Source, error
+
+T = TypeVar("T")
+
+_STRING = r'"(?:[^"\\\n]|\\.)*+"'
+_TOKEN = re.compile(
+    rf"""(?:\s+|//[^\n]*)*+(
+        [A-Za-z_][\w$.]*
+      | %[\w$.\-]+(?:\#\d+)?
+      | 0x[\da-fA-F]+ | \d+(?:\.\d*(?:[eE][-+]?\d+)?)?
+      | -> | :: | \{{-\#
+      | [\^\#!][\w$.\-]+
+      | @[A-Za-z_][\w$.]* | @?{_STRING}
+      | . | )""",
+    re.VERBOSE | re.ASCII,
+)
+_BRACKET = re.compile(rf"{_STRING}|//[^\n]*|->|[<>()\[\]{{}}]")
+_CLOSERS = {"<": ">", "(": ")", "[": "]", "{": "}"}
+_ESCAPES = {b"n": b"\n", b"t": b"\t", b'"': b'"', b"\\": b"\\"}
+
+
+class Lexer:
+    def __init__(self, source: Source, start: int, stop: int) -> None:
+        self.source, self.text, self.stop = source, source.text, stop
+        self.token = ""  # the current one, not yet taken; empty at the end
+        self.start = self.end = self.previous_end = start
+        self.depth = self.deepest = 0
+        self.advance()
+
+    def advance(self) -> str:
+        """Takes the current token."""
+        taken = self.token
+        match = _TOKEN.match(self.text, self.end, self.stop)
+        assert match
+        self.token = match[1]
+        self.previous_end = self.end
+        self.start, self.end = match.span(1)
+        return taken
+
+    def seek(self, offset: int) -> None:
+        self.end = offset
+        self.advance()
+
+    def accept(self, token: str) -> bool:
+        if self.token != token:
+            return False
+        self.advance()
+        return True
+
+    def expect(self, *tokens: str) -> None:
+        for token in tokens:
+            if self.token != token:
+                raise self.expected(f"'{token}'")
+            self.advance()
+
+    def location(self, offset: int | None = None) -> Location:
+        return Location(self.source, self.start if offset is None else offset)
+
+    def error(self, message: str, offset: int | None = None) -> CompileError:
+        return error(self.location(offset), message)
+
+    def expected(self, what: str) -> CompileError:
+        """Where the token begins a new line, the error is at the end of the last one, which is what lacks something."""
+        found = {"": "the end of the input", '"': "a string with no closing quote"}.get(self.token)
+        on_new_line = "\n" in self.text[self.previous_end : self.start] and self.previous_end > 0
+        offset = self.previous_end if on_new_line else self.start
+        return self.error(f"expected {what}, but found {found or repr(self.token[:40])}", offset)
+
+    def descend(self, levels: int = 1) -> None:
+        """Counts nesting. The caller lowers `depth` again."""
+        self.depth += levels
+        self.deepest = max(self.deepest, self.depth)
+        if self.depth > limits.NESTING:
+            raise self.error(f"this is nested more than {limits.NESTING} levels deep")
+
+    def separated(self, item: Callable[[], T]) -> list[T]:
+        """One or more items, with commas between."""
+        items = [item()]
+        while self.token == ",":
+            self.advance()
+            items.append(item())
+        return items
+
+    def enclosed(self, opener: str, item: Callable[[], T]) -> list[T]:
+        """Any number of items in brackets."""
+        self.expect(opener)
+        items = [] if self.token == _CLOSERS[opener] else self.separated(item)
+        if not self.accept(_CLOSERS[opener]):
+            raise self.expected(f"',' or '{_CLOSERS[opener]}'")
+        return items
+
+    def at_word(self) -> bool:
+        return self.token[:1].isidentifier() and self.token.isascii()
+
+    def at_number(self) -> bool:
+        return "0" <= self.token[:1] <= "9" or self.token == "-"
+
+    def at_string(self) -> bool:
+        return self.token[:1] == '"' and len(self.token) > 1
+
+    def word(self, what: str = "a name") -> str:
+        if not self.at_word():
+            raise self.expected(what)
+        return self.advance()
+
+    def number(self) -> str:
+        """A numeric literal, with its sign."""
+        sign = "-" if self.accept("-") else ""
+        if not "0" <= self.token[:1] <= "9":
+            raise self.expected("a number")
+        if len(self.token) > limits.LITERAL_LENGTH:
+            raise self.error(f"this number is longer than {limits.LITERAL_LENGTH} characters")
+        return sign + self.advance()
+
+    def integer(self) -> int:
+        """A signed one of 64 bits."""
+        start = self.start
+        literal = self.number()
+        if "." in literal:
+            raise self.error(f"expected an integer, but found {literal}", start)
+        value = int(literal, 16 if "x" in literal else 10)
+        if not -(1 << 63) <= value < 1 << 63:
+            raise self.error("this integer does not fit in 64 bits", start)
+        return value
+
+    def string(self) -> str:
+        if not self.at_string():
+            raise self.expected("a string")
+        return self._unquote(self.token)
+
+    def symbol(self) -> str:
+        if self.token[:1] != "@" or len(self.token) == 1:
+            raise self.expected("a symbol such as @name")
+        return self._unquote(self.token[1:]) if self.token[1] == '"' else self.advance()[1:]
+
+    def _unquote(self, literal: str) -> str:
+        def unescape(match: re.Match[bytes]) -> bytes:
+            if len(match[1]) == 1 and match[1] not in _ESCAPES:
+                raise self.error('unknown escape in a string: use \\n, \\t, \\", \\\\ or two hexadecimal digits')
+            return _ESCAPES.get(match[1]) or bytes([int(match[1], 16)])
+
+        text = literal[1:-1]
+        if "\\" in text:
+            data = re.sub(rb"\\([\da-fA-F]{2}|.)", unescape, text.encode(errors="surrogateescape"))
+            text = data.decode(errors="surrogateescape")
+        self.advance()
+        return text
+
+    def balanced(self) -> str:
+        """The raw text from the current opening bracket to its partner."""
+        start, awaited = self.start, list[str]()
+        if self.token not in _CLOSERS:
+            raise self.expected("'<'")
+        for match in _BRACKET.finditer(self.text, start, self.stop):
+            if match[0] in _CLOSERS:
+                awaited.append(_CLOSERS[match[0]])
+            elif match[0] == awaited[-1]:
+                awaited.pop()
+                if not awaited:
+                    self.seek(match.end())
+                    return self.text[start : match.end()]
+            elif match[0] in (")", "]", "}"):
+                raise self.error(f"expected '{awaited[-1]}', but found '{match[0]}'", match.start())
+        raise self.error(f"this '{self.token}' is never closed")

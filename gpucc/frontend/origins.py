@@ -1,0 +1,85 @@
+"""Parses `loc(...)`, of which gpucc keeps the first place in a file, to show as a note under a diagnostic."""
+
+from typing import NamedTuple
+
+from gpucc.diagnostics import Location
+from gpucc.frontend.attribute_parser import AttributeParser
+
+
+class _Reference(NamedTuple):
+    alias: str
+    offset: int
+
+
+Places = list[str | _Reference]
+
+
+class Origins:
+    """Aliases of locations are usually defined at the end of the file, so they are resolved last."""
+
+    def __init__(self, parser: AttributeParser) -> None:
+        self._p = parser
+        self._aliases: dict[str, str] = {}
+        self._pending: list[tuple[Location | None, Places]] = []
+
+    def trailing(self, location: Location | None = None) -> None:
+        """Parses the `loc(...)` that may follow an op or an argument."""
+        if self._p.token == "loc":
+            self._pending.append((location, self._parse()))
+
+    def define(self, alias: str) -> None:
+        self._aliases[alias] = self._first(self._parse())
+
+    def resolve(self) -> None:
+        for location, places in self._pending:
+            origin = self._first(places)
+            if location:
+                location.origin = origin
+
+    def _first(self, places: Places) -> str:
+        for place in places:
+            if isinstance(place, _Reference) and place.alias not in self._aliases:
+                raise self._p.error(f"the location '{place.alias}' is not defined", place.offset)
+        found = (place if isinstance(place, str) else self._aliases[place.alias] for place in places)
+        return next(filter(None, found), "")
+
+    def _parse(self) -> Places:
+        places: Places = []
+        self._p.expect("loc", "(")
+        self._location(places)
+        self._p.expect(")")
+        return places
+
+    def _location(self, places: Places) -> None:
+        p = self._p
+        p.descend()
+        if p.token[:1] == "#":
+            places.append(_Reference(p.token, p.start))
+            p.advance()
+        elif p.at_string():
+            self._file_or_name(p.string(), places)
+        elif p.accept("callsite"):
+            for before in "(", "at":
+                p.expect(before)
+                self._location(places)
+            p.expect(")")
+        elif p.accept("fused"):
+            if p.token == "<":
+                p.balanced()
+            p.enclosed("[", lambda: self._location(places))
+        elif not p.accept("unknown"):
+            raise p.expected("a location")
+        p.depth -= 1
+
+    def _file_or_name(self, name: str, places: Places) -> None:
+        p = self._p
+        if p.accept("("):
+            self._location(places)
+            p.expect(")")
+        elif p.accept(":"):
+            places.append(f"{name}:{p.integer()}:{p.integer() if p.accept(':') else 0}")
+            if p.accept("to"):
+                if p.token != ":":
+                    p.integer()
+                p.expect(":")
+                p.integer()

@@ -1,0 +1,298 @@
+"""The kinds of an op's own attributes. Each turns an attribute into a plain Python value and back, and has a syntax."""
+
+from __future__ import annotations
+
+import copy
+import re
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any, Self
+
+from gpucc.ir.affine import AffineMap, IntegerSet
+from gpucc.ir.attributes import (
+    UNIT,
+    Attribute,
+    DenseArray,
+    Number,
+    Opaque,
+    SymbolRef,
+    attribute_text,
+    quoted,
+    symbol_text,
+    type_of,
+)
+from gpucc.ir.nodes import Props
+from gpucc.ir.opdef import OpDef
+from gpucc.ir.signature import SEGMENTS
+from gpucc.ir.types import I1, I32, I64, FunctionType, MemRefType, Type
+
+if TYPE_CHECKING:
+    from gpucc.frontend.formats import Draft
+    from gpucc.frontend.parser import Parser
+
+
+class Property:
+    """The plain kind: the value is the attribute itself."""
+
+    required = True
+    inherent = True  # whether MLIR's generic form has it in <{...}>
+
+    def __init__(self, description: str, accepts: Callable[[Attribute], bool] = lambda attribute: True) -> None:
+        self.description, self._accepts = description, accepts
+
+    def optional(self) -> Self:
+        other = copy.copy(self)
+        other.required = False
+        return other
+
+    def discardable(self) -> Self:
+        other = copy.copy(self)
+        other.inherent = False
+        return other
+
+    def decode(self, attribute: Attribute) -> Any:
+        """None if the attribute is not of this kind."""
+        return attribute if self._accepts(attribute) else None
+
+    def encode(self, value: Any) -> Attribute:
+        attribute: Attribute = value
+        return attribute
+
+    def starts(self, p: Parser) -> bool:
+        """Whether the property comes next, where it begins an optional part of a format."""
+        return p.token == "["
+
+    def parse(self, p: Parser) -> Any:
+        start = p.start
+        value = self.decode(p.attribute())
+        if value is None:
+            raise p.error(f"expected {self.description}", start)
+        return value
+
+    def show(self, value: Any) -> str:
+        return attribute_text(self.encode(value))
+
+
+class String(Property):
+    def __init__(self) -> None:
+        super().__init__("a string", lambda attribute: isinstance(attribute, str))
+
+    def starts(self, p: Parser) -> bool:
+        return p.at_string()
+
+    def parse(self, p: Parser) -> str:
+        return p.string()
+
+    def show(self, value: str) -> str:
+        return quoted(value)
+
+
+class SymbolName(String):
+    def starts(self, p: Parser) -> bool:
+        return p.token[:1] == "@"
+
+    def parse(self, p: Parser) -> str:
+        return p.symbol()
+
+    def show(self, value: str) -> str:
+        return symbol_text(value)
+
+
+class FlatSymbol(Property):
+    """A reference to a symbol of the nearest module. The value is its name."""
+
+    def decode(self, attribute: Attribute) -> str | None:
+        return attribute.path[0] if isinstance(attribute, SymbolRef) and len(attribute.path) == 1 else None
+
+    def encode(self, value: str) -> Attribute:
+        return SymbolRef((value,))
+
+
+class Flag(Property):
+    """A unit attribute, whose value is True. In a format it is the keyword before it."""
+
+    required = False
+
+    def decode(self, attribute: Attribute) -> bool | None:
+        return True if attribute is UNIT else None
+
+    def encode(self, value: bool) -> Attribute:
+        return UNIT
+
+    def parse(self, p: Parser) -> bool:
+        return True
+
+    def show(self, value: bool) -> str:
+        return ""
+
+
+class Int(Property):
+    def __init__(self, type: Type) -> None:
+        super().__init__("true or false" if type is I1 else f"an integer of type {type}")
+        self._type = type
+
+    def decode(self, attribute: Attribute) -> int | None:
+        return int(attribute.value) if isinstance(attribute, Number) and attribute.type is self._type else None
+
+    def encode(self, value: int) -> Attribute:
+        return Number(value, self._type)
+
+    def parse(self, p: Parser) -> Any:
+        return super().parse(p) if self._type is I1 else p.integer()
+
+    def show(self, value: int) -> str:
+        return super().show(value) if self._type is I1 else str(value)
+
+
+class Ints(Property):
+    """A dense array. The value is a tuple."""
+
+    def __init__(self, type: Type) -> None:
+        super().__init__(f"an array<{type}: ...>")
+        self._type = type
+
+    def decode(self, attribute: Attribute) -> tuple[Any, ...] | None:
+        return attribute.values if isinstance(attribute, DenseArray) and attribute.type is self._type else None
+
+    def encode(self, value: tuple[int, ...]) -> Attribute:
+        return DenseArray(self._type, value)
+
+    def parse(self, p: Parser) -> tuple[int, ...]:
+        return tuple(p.enclosed("[", p.integer))
+
+    def show(self, value: tuple[int, ...]) -> str:
+        return str(list(value))
+
+
+class ListOf(Property):
+    def __init__(self, item: Property) -> None:
+        super().__init__(f"an array, each element of which is {item.description}")
+        self._item = item
+
+    def decode(self, attribute: Attribute) -> list[Any] | None:
+        items = [self._item.decode(item) for item in attribute] if isinstance(attribute, list) else [None]
+        return None if None in items else items
+
+    def encode(self, value: list[Any]) -> Attribute:
+        return [self._item.encode(item) for item in value]
+
+    def show(self, value: list[Any]) -> str:
+        return f"[{', '.join(map(self._item.show, value))}]"
+
+
+class Enum(Property):
+    """One keyword of several. `form` is the integer type that holds its position, or its attribute's text."""
+
+    def __init__(self, cases: str, form: Type | str) -> None:
+        self.cases, self._form = cases.split(), form
+        super().__init__(f"one of {', '.join(self.cases)}")
+
+    def decode(self, attribute: Attribute) -> Any:
+        if isinstance(self._form, Type):
+            position = Int(self._form).decode(attribute)
+            return self.cases[position] if position in range(len(self.cases)) else None
+        words = self._words(attribute)
+        return words[0] if len(words) == 1 else None
+
+    def _words(self, attribute: Attribute) -> list[str]:
+        """The keywords in an attribute of this form; none if it is not one."""
+        prefix = re.findall(r"\w+", str(self._form))
+        words = re.findall(r"\w+", attribute.text) if isinstance(attribute, Opaque) else []
+        head, tail = words[: len(prefix)], words[len(prefix) :]
+        return tail if head == prefix and set(tail) <= set(self.cases) else []
+
+    def encode(self, value: Any) -> Attribute:
+        if isinstance(self._form, Type):
+            return Number(self.cases.index(value), self._form)
+        return Opaque(self._form.format(value))
+
+    def starts(self, p: Parser) -> bool:
+        return p.token in self.cases
+
+    def parse(self, p: Parser) -> Any:
+        if p.token.strip('"') not in self.cases:
+            raise p.expected(self.description)
+        return p.advance().strip('"')
+
+    def show(self, value: Any) -> str:
+        return str(value)
+
+
+class AngledEnum(Enum):
+    """As in `<add>`."""
+
+    def parse(self, p: Parser) -> Any:
+        if p.token != "<":
+            return Property.parse(self, p)
+        p.advance()
+        case = super().parse(p)
+        p.expect(">")
+        return case
+
+    def show(self, value: Any) -> str:
+        return f"<{value}>"
+
+
+class FlagSet(Enum):
+    """As in `<nsw, nuw>`. The value is a tuple of keywords, empty for `none`."""
+
+    required = False
+
+    def __init__(self, cases: str, form: str) -> None:
+        super().__init__(f"none {cases}", form)
+
+    def _flags(self, words: list[str]) -> tuple[str, ...]:
+        return tuple(case for case in self.cases[1:] if case in words)
+
+    def decode(self, attribute: Attribute) -> tuple[str, ...] | None:
+        words = self._words(attribute)
+        return self._flags(words) if words else None
+
+    def encode(self, value: tuple[str, ...]) -> Attribute:
+        return super().encode(", ".join(value) or "none")
+
+    def parse(self, p: Parser) -> tuple[str, ...]:
+        return self._flags(p.enclosed("<", lambda: Enum.parse(self, p)))
+
+    def show(self, value: tuple[str, ...]) -> str:
+        return f"<{', '.join(value) or 'none'}>"
+
+
+def _instance_of(description: str, kind: type) -> Property:
+    return Property(description, lambda attribute: isinstance(attribute, kind))
+
+
+ANY = Property("an attribute")
+TYPED = Property("a number or other attribute with a type", lambda attribute: type_of(attribute) is not None)
+ARRAY = _instance_of("an array", list)
+DICTIONARIES = ListOf(_instance_of("a dictionary", dict)).optional()
+MAP = _instance_of("an affine map", AffineMap)
+SET = _instance_of("an affine set", IntegerSet)
+FUNCTION_TYPE = _instance_of("a function type", FunctionType)
+MEMREF_TYPE = _instance_of("a ranked memref type", MemRefType)
+SYMBOL_PATH = _instance_of("a symbol such as @module::@name", SymbolRef)
+SYMBOL = FlatSymbol("a symbol such as @name")
+STRING = String()
+NAME = SymbolName()
+FLAG = Flag("a unit attribute")
+BOOL = Int(I1)
+I32_ARRAY, I64_ARRAY = Ints(I32), Ints(I64)
+
+
+def properties_of(spec: OpDef) -> dict[str, Property]:
+    return {**spec.props, SEGMENTS: I32_ARRAY} if spec.signature.has_segments else dict(spec.props)
+
+
+def decode_properties(draft: Draft) -> Props:
+    """Moves the op's own attributes from its dictionary to its properties, and sees that none is missing."""
+    props = draft.props
+    for name, kind in properties_of(draft.spec).items():
+        if name in draft.attrs:
+            attribute = draft.attrs.pop(name)
+            value = kind.decode(attribute)
+            if value is None:
+                found = attribute_text(attribute)[:60]
+                raise draft.error(f"needs its attribute '{name}' to be {kind.description}, but found {found}")
+            props.setdefault(name, value)
+        elif kind.required and name not in props:
+            raise draft.error(f"needs the attribute '{name}', which is {kind.description}")
+    return props

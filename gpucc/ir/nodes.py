@@ -1,0 +1,136 @@
+"""Ops, values, blocks and regions.
+
+- There are no use lists and no parent pointers. A pass sweeps forward and builds new ops through a value map.
+- A verified op is never changed, so one parsed module serves every target, and ops may share their dictionaries.
+- An op's `props` are the attributes that its definition names, decoded to plain Python values, whose kinds the parser
+  has checked. Its `attrs` are all others, kept as they came.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator, Sequence
+from typing import TYPE_CHECKING, Any
+
+from gpucc.diagnostics import CompileError, Location, error
+from gpucc.ir.attributes import Attribute
+from gpucc.ir.types import MemRefType, Type
+
+if TYPE_CHECKING:
+    from gpucc.ir.opdef import OpDef
+
+Props = dict[str, Any]
+
+
+class Value:
+    __slots__ = ("name", "op", "type")
+
+    def __init__(self, type: Type, name: str = "") -> None:
+        self.type = type
+        self.name = name  # the user's, without the %
+        self.op: Op | None = None  # None for a block's argument
+
+    @property
+    def memref(self) -> MemRefType:
+        """The type of a value that the verifier has found to be a ranked memref."""
+        assert isinstance(self.type, MemRefType)
+        return self.type
+
+    @property
+    def constant(self) -> int | None:
+        """The value of an integer constant."""
+        if self.op is None or self.op.name != "arith.constant" or not self.type.is_int:
+            return None
+        value: int = self.op.props["value"].value
+        return value
+
+
+class Block:
+    __slots__ = ("args", "ops")
+
+    def __init__(self, args: Iterable[Value] = (), ops: Iterable[Op] = ()) -> None:
+        self.args = list(args)
+        self.ops = list(ops)
+
+    @property
+    def terminator(self) -> Op:
+        return self.ops[-1]
+
+
+Region = list[Block]
+
+
+class Op:
+    __slots__ = ("attrs", "loc", "name", "operands", "props", "regions", "results", "spec", "successors")
+
+    def __init__(
+        self,
+        spec: OpDef,
+        loc: Location,
+        operands: Sequence[Value] = (),
+        results: Sequence[Value] = (),
+        props: Props | None = None,
+        attrs: dict[str, Attribute] | None = None,
+        regions: Sequence[Region] = (),
+        successors: Sequence[Block] = (),
+    ) -> None:
+        self.spec = spec
+        self.name = spec.name
+        self.loc = loc
+        self.operands = operands
+        self.results = results
+        self.props = props or {}
+        self.attrs = attrs or {}
+        self.regions = regions
+        self.successors = successors
+        for result in results:
+            result.op = self
+
+    @property
+    def result(self) -> Value:
+        return self.results[0]
+
+    @property
+    def body(self) -> Block:
+        """The entry block of the first region."""
+        return self.regions[0][0]
+
+    @property
+    def symbol(self) -> str:
+        """The name that the op defines; empty if it is no symbol."""
+        name: str = self.props.get("sym_name", "")
+        return name
+
+    def group(self, name: str) -> Sequence[Value]:
+        """The operands or results that the op's signature calls by that name."""
+        return self.spec.signature.groups(self)[name]
+
+    def operand(self, name: str) -> Value:
+        return self.group(name)[0]
+
+    def with_parts(self, props: Props | None = None, regions: Sequence[Region] | None = None) -> Op:
+        """A copy of a function, global or module, with some properties added or changed, or with other regions."""
+        merged = {**self.props, **(props or {})}
+        return Op(self.spec, self.loc, (), (), merged, self.attrs, self.regions if regions is None else regions)
+
+    def error(self, message: str) -> CompileError:
+        """An error that names the op as the user wrote it."""
+        return error(self.loc, f"'{self.loc.op_name or self.name}' {message}")
+
+
+def types_of(values: Iterable[Value]) -> tuple[Type, ...]:
+    return tuple([value.type for value in values])
+
+
+def walk(root: Op) -> Iterator[Op]:
+    """The op and all inside it, in the order of the text."""
+    stack = [root]
+    while stack:
+        op = stack.pop()
+        yield op
+        for region in reversed(op.regions):
+            for block in reversed(region):
+                stack += reversed(block.ops)
+
+
+def symbol_table(module: Op) -> dict[str, Op]:
+    return {op.symbol: op for op in module.body.ops if op.symbol}

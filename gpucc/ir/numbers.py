@@ -1,0 +1,61 @@
+"""Two's-complement integers, and the bits of the floats that kernels can use."""
+
+import math
+import struct
+
+from gpucc.ir.types import BF16, F16, F32, F64, Type
+
+MANTISSA_BITS: dict[Type, int] = {F16: 10, BF16: 7, F32: 23, F64: 52}
+_STRUCT_CODES: dict[Type, str] = {F16: "<e", F32: "<f", F64: "<d"}
+
+
+def unsigned(value: int, bits: int) -> int:
+    return value & ((1 << bits) - 1)
+
+
+def signed(value: int, bits: int) -> int:
+    value = unsigned(value, bits)
+    return value - (1 << bits) if bits and value >> (bits - 1) else value
+
+
+def fits(value: int, bits: int) -> bool:
+    """Whether the value is one of that many bits, read with a sign or without."""
+    return value.bit_length() <= bits if value >= 0 else (~value).bit_length() < bits
+
+
+def align_up(offset: int, alignment: int) -> int:
+    return -(-offset // alignment) * alignment
+
+
+def sign_bit(type: Type) -> int:
+    return 1 << (type.bits - 1)
+
+
+def infinity(type: Type) -> int:
+    return sign_bit(type) - (1 << MANTISSA_BITS[type])
+
+
+def float_bits(literal: str, type: Type) -> int:
+    """The bits of an MLIR float literal: hexadecimal bits, or a decimal that is rounded by way of f64."""
+    if literal.startswith("0x"):
+        return int(literal, 16)
+    value, mantissa = float(literal), MANTISSA_BITS[type]
+    sign = sign_bit(type) if math.copysign(1, value) < 0 else 0
+    if value == 0 or math.isinf(value):
+        return sign | (infinity(type) if value else 0)
+    lowest = 2 - (1 << (type.bits - mantissa - 2))  # the exponent of the smallest normal number
+    exponent = max(math.frexp(value)[1] - 1, lowest)
+    significand = round(math.ldexp(abs(value), mantissa - exponent))  # a carry moves into the exponent field
+    return sign | min(((exponent - lowest) << mantissa) + significand, infinity(type))
+
+
+def float_literal(bits: int, type: Type) -> str:
+    """A literal that `float_bits` reads back, as a short decimal where the value is finite."""
+    if bits & infinity(type) == infinity(type):
+        return f"0x{bits:0{type.bits // 4}X}"
+    wide, wide_bits = (F32, bits << 16) if type is BF16 else (type, bits)
+    (value,) = struct.unpack(_STRUCT_CODES[wide], wide_bits.to_bytes(wide.bits // 8, "little"))
+    decimals = (f"{value:#.{digits}g}" for digits in range(6, 18))
+    shortest = next(decimal for decimal in decimals if float_bits(decimal, type) == bits)
+    text = repr(float(shortest))
+    return text if "." in text else text.replace("e", ".0e")

@@ -1,0 +1,195 @@
+"""Types. They are interned: compare them with `is`."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+
+from gpucc.ir.affine import AffineMap, linear_form
+from gpucc.ir.interning import Interned
+from gpucc.spaces import SPELLINGS, Space, space_of
+
+Extent = int | None  # a size, stride or offset; None is `?`
+Shape = tuple[Extent, ...]
+
+
+class Type(Interned):
+    bits = 0  # of an integer or float; `index` has the target's width
+    is_int = False  # a signless integer, or `index`
+    is_float = False
+
+    @property
+    def scalar(self) -> Type:
+        """What an elementwise op computes on."""
+        return self
+
+    def with_scalar(self, scalar: Type) -> Type:
+        return scalar
+
+
+class IntegerType(Type):
+    def __init__(self, bits: int, sign: str) -> None:
+        self.bits, self.sign, self.is_int = bits, sign, not sign
+        self.text = f"{sign}i{bits}"
+
+
+class IndexType(Type):
+    text = "index"
+    is_int = True
+
+
+class FloatType(Type):
+    is_float = True
+
+    def __init__(self, name: str) -> None:
+        self.text, self.bits = name, FLOAT_BITS[name]
+
+
+class OpaqueType(Type):
+    """A type that gpucc only carries along: another dialect's, a tuple, a complex number, `none`."""
+
+    def __init__(self, text: str) -> None:
+        self.text = text
+
+
+class FunctionType(Type):
+    def __init__(self, inputs: tuple[Type, ...], results: tuple[Type, ...]) -> None:
+        self.inputs, self.results = inputs, results
+        self.text = f"({join_types(inputs)}) -> {result_types(results)}"
+
+
+class VectorType(Type):
+    def __init__(self, shape: tuple[int, ...], element: Type, scalable: frozenset[int]) -> None:
+        self.shape, self.element, self.scalable = shape, element, scalable
+        dims = "".join(f"[{size}]x" if dim in scalable else f"{size}x" for dim, size in enumerate(shape))
+        self.text = f"vector<{dims}{element}>"
+
+    @property
+    def scalar(self) -> Type:
+        return self.element
+
+    def with_scalar(self, scalar: Type) -> Type:
+        return VectorType(self.shape, scalar, self.scalable)
+
+
+class TensorType(Type):
+    """Only the type of dense attributes: gpucc has no ops on tensors."""
+
+    def __init__(self, shape: Shape | None, element: Type, encoding: str) -> None:
+        self.shape, self.element = shape, element
+        self.text = f"tensor<{_dims(shape)}{element}{encoding and ', '}{encoding}>"
+
+
+class Strided(Interned):
+    def __init__(self, strides: Shape, offset: Extent) -> None:
+        self.strides, self.offset = strides, offset
+        shown_offset = "" if offset == 0 else f", offset: {_extent(offset)}"
+        self.text = f"strided<[{', '.join(map(_extent, strides))}]{shown_offset}>"
+
+
+class MemorySpace(Interned):
+    """MLIR holds `3` and `#gpu.address_space<workgroup>` to be different types, so the spelling is kept."""
+
+    def __init__(self, spelling: str) -> None:
+        self.text, self.named = spelling, space_of(spelling)
+
+
+class BaseMemRefType(Type):
+    element: Type
+    memory_space: MemorySpace
+
+    @property
+    def space(self) -> Space:
+        return self.memory_space.named
+
+
+class UnrankedMemRefType(BaseMemRefType):
+    def __init__(self, element: Type, memory_space: MemorySpace) -> None:
+        self.element, self.memory_space = element, memory_space
+        self.text = f"memref<*x{element}{memory_space.text and ', '}{memory_space}>"
+
+
+class MemRefType(BaseMemRefType):
+    def __init__(
+        self, shape: Shape, element: Type, layout: Strided | AffineMap | None, memory_space: MemorySpace
+    ) -> None:
+        self.shape, self.element, self.layout, self.memory_space = shape, element, layout, memory_space
+        self.rank = len(shape)
+        options = "".join(f", {option}" for option in (layout, memory_space.text) if option)
+        self.text = f"memref<{_dims(shape)}{element}{options}>"
+
+    @property
+    def count(self) -> Extent:
+        """The number of elements."""
+        return product(self.shape)
+
+    def strided(self) -> Strided | None:
+        """The layout as strides and an offset, if it can be put so."""
+        if self.layout is None:
+            return Strided(tuple(product(self.shape[dim + 1 :]) for dim in range(self.rank)), 0)
+        if isinstance(self.layout, Strided):
+            return self.layout
+        form = linear_form(self.layout.results[0]) if len(self.layout.results) == 1 else None
+        return None if form is None else Strided(tuple(form.get(dim, 0) for dim in range(self.rank)), form.get(None, 0))
+
+
+def product(extents: Iterable[Extent]) -> Extent:
+    total = 1
+    for extent in extents:
+        if extent is None:
+            return None
+        total *= extent
+    return total
+
+
+def integer(bits: int) -> IntegerType:
+    return IntegerType(bits, "")
+
+
+def flat_memref(element: Type, space: Space, count: Extent = None) -> MemRefType:
+    """The only kind of memref in core: one dimension and no layout."""
+    return MemRefType((count,), element, None, MemorySpace(SPELLINGS[space][0]))
+
+
+def bits_of(scalar: Type, index_bits: int) -> int:
+    return index_bits if scalar is INDEX else scalar.bits
+
+
+def bytes_of(scalar: Type, index_bits: int) -> int:
+    return (bits_of(scalar, index_bits) + 7) // 8
+
+
+def join_types(types: Iterable[Type]) -> str:
+    return ", ".join([type.text for type in types])
+
+
+def result_types(types: Iterable[Type]) -> str:
+    """As they follow an arrow: in parentheses, unless there is one and it has no arrow of its own."""
+    listed = list(types)
+    alone = len(listed) == 1 and not isinstance(listed[0], FunctionType)
+    return listed[0].text if alone else f"({join_types(listed)})"
+
+
+def _extent(extent: Extent) -> str:
+    return "?" if extent is None else str(extent)
+
+
+def _dims(shape: Shape | None) -> str:
+    return "*x" if shape is None else "".join(f"{_extent(size)}x" for size in shape)
+
+
+FLOAT_BITS = {
+    **{"f16": 16, "bf16": 16, "tf32": 19, "f32": 32, "f64": 64, "f80": 80, "f128": 128},
+    **{"f4E2M1FN": 4, "f6E2M3FN": 6, "f6E3M2FN": 6},
+    **dict.fromkeys(("f8E5M2", "f8E4M3", "f8E4M3FN", "f8E5M2FNUZ", "f8E4M3FNUZ", "f8E4M3B11FNUZ"), 8),
+    **dict.fromkeys(("f8E3M4", "f8E8M0FNU"), 8),
+}
+
+INDEX = IndexType()
+I1, I8, I16, I32, I64 = map(integer, (1, 8, 16, 32, 64))
+F16, BF16, F32, F64 = map(FloatType, ("f16", "bf16", "f32", "f64"))
+TOKEN = OpaqueType("!gpu.async.token")
+
+# The scalar types that kernels can compute with.
+INTEGERS: tuple[Type, ...] = (I8, I16, I32, I64, INDEX)
+FLOATS: tuple[Type, ...] = (F16, BF16, F32, F64)
+SCALARS: tuple[Type, ...] = (I1, *INTEGERS, *FLOATS)

@@ -1,0 +1,8 @@
+"""Bounds on the input. Past one of them gpucc gives a located error instead of running out of stack or memory."""
+
+NESTING = 200  # of regions, types, attributes, affine expressions and inlined calls
+LITERAL_LENGTH = 4096  # characters of one number
+EXPANSION = 1_000_000  # aliases reached from one alias; ops in one function after inlining
+
+# Python frames that input nested to the limit may need, with room to spare.
+RECURSION = 50 * NESTING

@@ -1,0 +1,36 @@
+"""Making names unique and legal, and finding the one that a user meant."""
+
+import re
+from collections.abc import Iterable
+
+
+class Namespace:
+    """Hands out names that differ from all it has seen, numbering them as MLIR does: `a`, `a_0`, `a_1`."""
+
+    def __init__(self, taken: Iterable[str] = ()) -> None:
+        self._next = dict.fromkeys(taken, 0)
+
+    def claim(self, wanted: str) -> str:
+        name = wanted
+        while name in self._next:
+            name = f"{wanted}_{self._next[wanted]}"
+            self._next[wanted] += 1
+        self._next[name] = 0
+        return name
+
+
+def identifier(name: str) -> str:
+    """A name that every output format accepts: the same one, if it is a plain C identifier."""
+    plain = re.sub(r"\W", "_", name, flags=re.ASCII)
+    return plain if re.fullmatch(r"[A-Za-z]\w*|_\w+", plain) else "_" + (plain or "_")
+
+
+def nearest(name: str, known: Iterable[str], count: int = 1, cutoff: float = 0.7) -> list[str]:
+    from difflib import get_close_matches
+
+    return get_close_matches(name, list(known), count, cutoff)
+
+
+def did_you_mean(name: str, known: Iterable[str]) -> str:
+    """The end of a message about an unknown name; empty if no known one is close."""
+    return "".join(f"; did you mean '{match}'?" for match in nearest(name, known))
