@@ -19,10 +19,10 @@ class Namespace:
         return name
 
 
-def identifier(name: str) -> str:
-    """A name that every output format accepts: the same one, if it is a plain C identifier."""
-    plain = re.sub(r"\W", "_", name, flags=re.ASCII)
-    return plain if re.fullmatch(r"[A-Za-z]\w*|_\w+", plain) else "_" + (plain or "_")
+def identifier(name: str, also: str = "") -> str:
+    """A name that every output format accepts: the same one, if it is a C identifier that may `also` have some signs."""
+    plain = re.sub(rf"[^\w{also}]", "_", name, flags=re.ASCII)
+    return plain if re.match(r"[A-Za-z]|\D.", plain) else "_" + (plain or "_")
 
 
 def nearest(name: str, known: Iterable[str], count: int = 1, cutoff: float = 0.7) -> list[str]:

@@ -19,24 +19,23 @@ class Limits(NamedTuple):
 
 class Target(NamedTuple):
     name: str
-    back_end: str  # its package in gpucc.backends
     index_bits: int
     subgroup_size: int | None  # None where the device chooses
     spaces: Mapping[Space, int | str]  # to address spaces or storage classes
     limits: Limits
     natives: Mapping[str, Collection[str]]  # for each op that computes, the scalar types that the back end takes
     entry_name: Callable[[str], str]  # a kernel's name as the output format allows it
+    alloca_space: Space = Space.PRIVATE  # where the back end makes private buffers
 
     # What a target lacks here, a pass does without.
     descriptor_abi: bool = True  # else kernels always have the bare ABI
     dynamic_shared_param: bool = False  # the launch passes dynamic shared memory as a last parameter
     mixed_views: bool = True  # one buffer on the chip can be accessed as several types
-    global_variables: bool = True  # a module can own writable global memory
     constant_is_generic: bool = True  # a generic pointer can point to constant memory
     branches: bool = True  # control flow need not be structured
     recursion: bool = True
 
     @property
     def pointers(self) -> bool:
-        """Whether a memref can be a run-time value whatever its memory space."""
+        """Whether a memref can be a run-time value whatever its memory space, and a module own global memory."""
         return Space.DEFAULT in self.spaces

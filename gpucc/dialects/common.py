@@ -12,7 +12,18 @@ from gpucc.frontend.properties import BOOL, FlagSet, Int
 from gpucc.frontend.verifier import Scope
 from gpucc.ir.affine import AffineMap
 from gpucc.ir.nodes import Op, Region, Value, types_of
-from gpucc.ir.types import I64, BaseMemRefType, Extent, MemRefType, FunctionType, Shape, Strided, Type, join_types, result_types
+from gpucc.ir.types import (
+    I64,
+    BaseMemRefType,
+    Extent,
+    FunctionType,
+    MemRefType,
+    Shape,
+    Strided,
+    Type,
+    join_types,
+    result_types,
+)
 
 DYNAMIC = -(1 << 63)  # in the static half of a mixed list: this item is the next operand
 
@@ -42,7 +53,9 @@ def mixed(operands: str, static: str, brackets: str = "[]", before: str = "") ->
         draft.props[static] = tuple(DYNAMIC if isinstance(item, Use) else item for item in items)
 
     def show(out: Printer, op: Op) -> str:
-        items = (out.value(item) if isinstance(item, Value) else str(item) for item in mixed_items(op, operands, static))
+        items = (
+            out.value(item) if isinstance(item, Value) else str(item) for item in mixed_items(op, operands, static)
+        )
         return f"{before}{brackets[0]}{', '.join(items)}{brackets[1]}"
 
     return Custom(parse, show, (static,))

@@ -10,8 +10,23 @@ from gpucc.ir.types import INDEX
 # Each binary op, and the one of `arith` that means the same.
 AS_ARITH = {
     f"index.{name}": f"arith.{name}i"
-    for name in "add sub mul divs divu ceildivs ceildivu floordivs rems remu mins minu maxs maxu".split()
-    + "shl shrs shru and or xor".split()
+    for name in [
+        "add",
+        "sub",
+        "mul",
+        "divs",
+        "divu",
+        "ceildivs",
+        "ceildivu",
+        "floordivs",
+        "rems",
+        "remu",
+        "mins",
+        "minu",
+        "maxs",
+        "maxu",
+    ]
+    + ["shl", "shrs", "shru", "and", "or", "xor"]
 }
 
 

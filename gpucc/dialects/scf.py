@@ -80,7 +80,7 @@ def _parse_cases(p: Parser, draft: Draft) -> None:
 def _show_cases(out: Printer, op: Op) -> str:
     labels = [*(f"case {case}" for case in op.props["cases"]), "default"]
     regions = zip(labels, [*op.regions[1:], op.regions[0]], strict=True)
-    return "".join(f"{out.newline()}{label} {out.region(op, region)}" for label, region in regions)
+    return "".join(f"{out.newline()}{label} {out.region(op, region, implied=False)}" for label, region in regions)
 
 
 def _check_switch(op: Op, scope: Scope) -> None:

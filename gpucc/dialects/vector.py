@@ -174,7 +174,9 @@ OPS = [
         Trait.PURE,
         props=dict.fromkeys(("offsets", "strides"), _INTS),
     ),
-    OpDef("vector.from_elements", "parts*:element(result) -> result:vector", "$parts attrs : type($result)", Trait.PURE),
+    OpDef(
+        "vector.from_elements", "parts*:element(result) -> result:vector", "$parts attrs : type($result)", Trait.PURE
+    ),
     OpDef("vector.step", "-> result:vector", "attrs : type($result)", Trait.PURE),
     OpDef("vector.create_mask", "sizes*:index -> result:mask", "$sizes attrs : type($result)", Trait.PURE),
     OpDef(

@@ -46,8 +46,9 @@ class Printer:
         entries = _encoded(op, [name for name in op.props if name not in covered]) | op.attrs
         return dictionary_text(entries) if entries else ""
 
-    def region(self, op: Op, region: Region, arguments: bool = True) -> str:
-        """Without `arguments`, the op has shown those of the entry block."""
+    def region(self, op: Op, region: Region, arguments: bool = True, implied: bool = True) -> str:
+        """Without `arguments`, the op has shown those of the entry block. An `implied` terminator is left out."""
+        implied_name = op.spec.terminator if implied and not self._generic else ""
         self._labels.update((block, f"^bb{number}") for number, block in enumerate(region))
         outer, lines = self._indent, ["{"]
         self._indent += "  "
@@ -56,12 +57,10 @@ class Printer:
             if not is_entry or (arguments and block.args) or (self._generic and not block.ops):
                 args = f"({', '.join(map(self.argument, block.args))})" if block.args else ""
                 lines.append(f"{outer}{self.label(block)}{args}:")
-            lines += [self._indent + self.op(inner) for inner in block.ops if not self._is_implied(op, inner)]
+            shown = (inner for inner in block.ops if inner.name != implied_name or inner.operands or inner.attrs)
+            lines += [self._indent + self.op(inner) for inner in shown]
         self._indent = outer
         return "\n".join([*lines, outer + "}"])
-
-    def _is_implied(self, parent: Op, op: Op) -> bool:
-        return op.name == parent.spec.terminator and not (self._generic or op.operands or op.attrs)
 
     def op(self, op: Op) -> str:
         results = f"{self.values(op.results)} = " if op.results else ""

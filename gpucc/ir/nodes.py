@@ -12,13 +12,15 @@ from collections.abc import Iterable, Iterator, Sequence
 from typing import TYPE_CHECKING, Any
 
 from gpucc.diagnostics import CompileError, Location, error
-from gpucc.ir.attributes import Attribute
+from gpucc.ir.attributes import Attribute, Number
 from gpucc.ir.types import MemRefType, Type
 
 if TYPE_CHECKING:
     from gpucc.ir.opdef import OpDef
 
 Props = dict[str, Any]
+
+CONSTANTS = ("arith.constant", "index.constant", "index.bool.constant")
 
 
 class Value:
@@ -38,10 +40,11 @@ class Value:
     @property
     def constant(self) -> int | None:
         """The value of an integer constant."""
-        if self.op is None or self.op.name != "arith.constant" or not self.type.is_int:
+        if self.op is None or self.op.name not in CONSTANTS or not self.type.is_int:
             return None
-        value: int = self.op.props["value"].value
-        return value
+        value = self.op.props["value"]
+        number = value.value if isinstance(value, Number) else value
+        return number if isinstance(number, int) else None
 
 
 class Block:

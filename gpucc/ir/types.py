@@ -178,8 +178,16 @@ def _dims(shape: Shape | None) -> str:
 
 
 FLOAT_BITS = {
-    **{"f16": 16, "bf16": 16, "tf32": 19, "f32": 32, "f64": 64, "f80": 80, "f128": 128},
-    **{"f4E2M1FN": 4, "f6E2M3FN": 6, "f6E3M2FN": 6},
+    "f16": 16,
+    "bf16": 16,
+    "tf32": 19,
+    "f32": 32,
+    "f64": 64,
+    "f80": 80,
+    "f128": 128,
+    "f4E2M1FN": 4,
+    "f6E2M3FN": 6,
+    "f6E3M2FN": 6,
     **dict.fromkeys(("f8E5M2", "f8E4M3", "f8E4M3FN", "f8E5M2FNUZ", "f8E4M3FNUZ", "f8E4M3B11FNUZ"), 8),
     **dict.fromkeys(("f8E3M4", "f8E8M0FNU"), 8),
 }

@@ -196,7 +196,9 @@ OPS = [
         props={"hostShared": FLAG},
         check=common.check_allocation,
     ),
-    OpDef("gpu.dealloc", "dependencies*:token memref:memref -> token?:token", (_ASYNC, "$memref attrs : type($memref)")),
+    OpDef(
+        "gpu.dealloc", "dependencies*:token memref:memref -> token?:token", (_ASYNC, "$memref attrs : type($memref)")
+    ),
     OpDef(
         "gpu.memcpy",
         "dependencies*:token dst:memref src:memref -> token?:token",

@@ -54,6 +54,7 @@ def _check_get_global(op: Op, scope: Scope) -> None:
 def _check_atomic(op: Op, scope: Scope) -> None:
     kind, type = op.props["kind"], op.result.type
     check_access(op, scope)
+    common.check_types(op, "its value", op.operands[:1], [type])
     if kind != "assign" and kind.endswith("f") != type.is_float:
         raise op.error(f"cannot apply {kind} to {type}")
 
@@ -143,7 +144,7 @@ OPS = [
     ),
     OpDef(
         "memref.atomic_rmw",
-        "value:element(memref) memref:memref indices*:index -> result:=value",
+        "value:number memref:memref indices*:index -> result:element(memref)",
         "$kind $value, $memref[$indices] attrs : (type($value), type($memref)) -> type($result)",
         props={"kind": _ATOMIC_KIND},
         check=_check_atomic,

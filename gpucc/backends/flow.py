@@ -1,0 +1,194 @@
+"""Turns core's control flow into basic blocks with phis, for both LLVM and SPIR-V."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
+from typing import Generic, TypeVar
+
+from gpucc.ir.attributes import element_bits
+from gpucc.ir.cfg import successor_operands
+from gpucc.ir.nodes import Block, Op, Region, Value, types_of
+from gpucc.ir.types import Type, bits_of
+from gpucc.target import Target
+
+Name = TypeVar("Name")  # how the output refers to a value or a block
+Line = TypeVar("Line")  # an instruction
+
+
+class BasicBlock(Generic[Name, Line]):
+    def __init__(self, label: Name, params: Sequence[Name], types: Sequence[Type]) -> None:
+        self.label, self.params, self.types = label, params, types
+        self.incoming: list[tuple[Name, Sequence[Name]]] = []  # each predecessor's label, and what it passes
+        self.code: list[Line] = []
+
+    def phis(self) -> list[tuple[Name, Type, list[tuple[Name, Name]]]]:
+        """Each parameter with its type, and its value and label for each predecessor."""
+        return [
+            (param, type, [(passed[position], label) for label, passed in self.incoming])
+            for position, (param, type) in enumerate(zip(self.params, self.types, strict=True))
+        ]
+
+
+class FunctionWriter(ABC, Generic[Name, Line]):
+    """Writes one function. A subclass has what differs: the instructions."""
+
+    def __init__(self, function: Op, target: Target) -> None:
+        self.function, self.target = function, target
+        self.names: dict[Value, Name] = {}
+        self.blocks = [self.new_block()]
+
+    @abstractmethod
+    def fresh(self) -> Name: ...
+
+    @abstractmethod
+    def constant(self, type: Type, bits: int | None) -> Name:
+        """With no bits, any value."""
+
+    @abstractmethod
+    def instruction(self, op: Op) -> Sequence[Name]:
+        """Writes an op that is no control flow, or a return. Gives its results."""
+
+    @abstractmethod
+    def write_jump(self, label: Name) -> None: ...
+
+    @abstractmethod
+    def write_branch(self, condition: Name, if_true: Name, if_false: Name) -> None: ...
+
+    @abstractmethod
+    def write_structure(self, merge: Name, continues: Name | None) -> None:
+        """Says where the selection or the loop that begins here ends, if the format wants to know."""
+
+    @abstractmethod
+    def atomic_load(self, op: Op) -> Name: ...
+
+    @abstractmethod
+    def compare_and_swap(self, op: Op, expected: Name, new: Name) -> tuple[Name, Name]:
+        """Gives the value that was there, and whether it differed from the one expected."""
+
+    def add(self, line: Line) -> None:
+        self.blocks[-1].code.append(line)
+
+    def name(self, value: Value) -> Name:
+        """Constants are written where they are used, so an unused one leaves no trace."""
+        if value not in self.names:
+            assert value.op
+            bits = bits_of(value.type, self.target.index_bits)
+            is_poison = value.op.name == "ub.poison"
+            number = None if is_poison else element_bits(value.op.props["value"].value, value.type, bits)
+            self.names[value] = self.constant(value.type, number)
+        return self.names[value]
+
+    def all_names(self, values: Sequence[Value]) -> list[Name]:
+        return [self.name(value) for value in values]
+
+    def new_block(self, types: Sequence[Type] = ()) -> BasicBlock[Name, Line]:
+        return BasicBlock(self.fresh(), [self.fresh() for _ in types], types)
+
+    def write_body(self) -> None:
+        """The function's arguments must have their names."""
+        self._region(self.function.regions[0], None)
+
+    def _jump(self, block: BasicBlock[Name, Line], passed: Sequence[Name] = ()) -> None:
+        block.incoming.append((self.blocks[-1].label, passed))
+        self.write_jump(block.label)
+
+    def _bind(self, values: Sequence[Value], names: Sequence[Name]) -> None:
+        self.names.update(zip(values, names, strict=True))
+
+    def _straight(self, block: Block, args: Sequence[Name] = ()) -> list[Name]:
+        """Writes all of a block but its terminator, and gives that op's operands."""
+        if args:
+            self._bind(block.args, args)
+        for op in block.ops[:-1]:
+            if op.regions:
+                self._bind(op.results, self._STRUCTURED[op.name](self, op))
+            elif op.name not in ("arith.constant", "ub.poison"):
+                self._bind(op.results, self.instruction(op))
+        return self.all_names(block.terminator.operands)
+
+    def _region(self, region: Region, after: BasicBlock[Name, Line] | None) -> None:
+        """Starts in the current block. A yield goes on to `after`."""
+        blocks = {block: self.new_block(types_of(block.args)) for block in region[1:]}
+        for block in region:
+            if block in blocks:
+                self.blocks.append(blocks[block])
+            operands, end = self._straight(block, blocks[block].params if block in blocks else ()), block.terminator
+            if end.name == "cf.br":
+                self._jump(blocks[end.successors[0]], operands)
+            elif end.name == "cf.cond_br":  # each edge gets a block, since both may lead to the same one
+                edges = self.new_block(), self.new_block()
+                self.write_branch(operands[0], edges[0].label, edges[1].label)
+                for edge, successor, passed in zip(edges, end.successors, successor_operands(end), strict=True):
+                    self.blocks.append(edge)
+                    self._jump(blocks[successor], self.all_names(passed))
+            elif after:
+                self._jump(after, operands)
+            else:
+                self.instruction(end)
+
+    def _execute_region(self, op: Op) -> Sequence[Name]:
+        after = self.new_block(types_of(op.results))
+        self._region(op.regions[0], after)
+        self.blocks.append(after)
+        return after.params
+
+    def _if(self, op: Op) -> Sequence[Name]:
+        condition, after = self.name(op.operands[0]), self.new_block(types_of(op.results))
+        arms = [self.new_block() if region else after for region in op.regions]
+        self.write_structure(after.label, None)
+        self.write_branch(condition, arms[0].label, arms[1].label)
+        for arm, region in zip(arms, op.regions, strict=True):
+            if region:
+                self.blocks.append(arm)
+                self._region(region, after)
+        self.blocks.append(after)
+        return after.params
+
+    def _loop(
+        self,
+        types: Sequence[Type],
+        inits: Sequence[Name],
+        before: Callable[[Sequence[Name]], Sequence[Name]],
+        after: Callable[[Sequence[Name]], Sequence[Name]],
+    ) -> Sequence[Name]:
+        """As `scf.while`: `before` gives whether to go on, then the values for `after` or for the results."""
+        header = self.new_block(types)
+        test, body, latch, done = (self.new_block() for _ in range(4))
+        self._jump(header, inits)
+        self.blocks.append(header)
+        self.write_structure(done.label, latch.label)
+        self._jump(test)
+        self.blocks.append(test)
+        goes_on, *passed = before(header.params)
+        self.write_branch(goes_on, body.label, done.label)
+        self.blocks.append(body)
+        carried = after(passed)
+        self._jump(latch)
+        self.blocks.append(latch)
+        self._jump(header, carried)
+        self.blocks.append(done)
+        return passed
+
+    def _while(self, op: Op) -> Sequence[Name]:
+        (before,), (after,) = op.regions
+        return self._loop(
+            types_of(op.operands),
+            self.all_names(op.operands),
+            lambda args: self._straight(before, args),
+            lambda args: self._straight(after, args),
+        )
+
+    def _generic_atomic(self, op: Op) -> Sequence[Name]:
+        def attempt(expected: Sequence[Name]) -> Sequence[Name]:
+            seen, failed = self.compare_and_swap(op, expected[0], self._straight(op.body, expected)[0])
+            return failed, seen
+
+        return self._loop(types_of(op.results), [self.atomic_load(op)], attempt, lambda seen: seen)
+
+    _STRUCTURED = {
+        "scf.execute_region": _execute_region,
+        "scf.if": _if,
+        "scf.while": _while,
+        "memref.generic_atomic_rmw": _generic_atomic,
+    }

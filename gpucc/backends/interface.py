@@ -1,0 +1,38 @@
+"""What a back end offers, and what it is given."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Collection, Mapping
+from typing import TYPE_CHECKING, NamedTuple
+
+from gpucc.diagnostics import Report
+from gpucc.options import Options
+from gpucc.target import Target
+
+if TYPE_CHECKING:
+    from gpucc.core import Core
+    from gpucc.ir.nodes import Value
+
+BINARY = "bin"  # the kind of output that a driver loads, and the default
+
+
+class Request(NamedTuple):
+    core: Core
+    kinds: Collection[str]
+    options: Options
+    warn: Report
+
+
+class Emitted(NamedTuple):
+    outputs: Mapping[str, bytes]  # at least the kinds that were requested
+    requires: list[str] | None = None  # for reflection: what the device must have
+    placements: Mapping[Value, Mapping[str, int]] = {}  # for reflection: more about each kernel parameter
+
+
+class BackEnd(NamedTuple):
+    chips: Collection[str]
+    default_chip: str
+    target: Callable[[str], Target]
+    extensions: Mapping[str, str]  # of each kind of output
+    emit: Callable[[Request], Emitted]
+    prepare: Callable[[], None] = lambda: None  # starts what can load while the input is being parsed

@@ -1,0 +1,1 @@
+"""Core to LLVM IR, and LLVM itself: all that the NVVM and ROCDL back ends share."""

@@ -1,0 +1,38 @@
+"""The ops that LLVM has, and how it spells them."""
+
+from gpucc.backends.spelling import natives, table
+from gpucc.ir.types import BF16, F16, F32, F64, FLOATS, I1, INTEGERS, Type
+
+_INTEGER_BINARY = table(
+    "arith.addi=add arith.subi=sub arith.muli=mul arith.divsi=sdiv arith.divui=udiv arith.remsi=srem arith.remui=urem"
+    " arith.andi=and arith.ori=or arith.xori=xor arith.shli=shl arith.shrsi=ashr arith.shrui=lshr"
+)
+# Not `frem`: NVPTX computes it inexactly.
+_FLOAT_BINARY = table("arith.addf=fadd arith.subf=fsub arith.mulf=fmul arith.divf=fdiv arith.negf=fneg")
+_INTEGER_INTRINSICS = table("arith.minsi=smin arith.maxsi=smax arith.minui=umin arith.maxui=umax math.absi=abs")
+_FLOAT_INTRINSICS = table(
+    "arith.minimumf=minimum arith.maximumf=maximum arith.minnumf=minimumnum arith.maxnumf=maximumnum math.absf=fabs"
+    " math.ceil=ceil math.copysign=copysign math.floor=floor math.fma=fma math.roundeven=roundeven math.sqrt=sqrt"
+    " math.trunc=trunc"
+)
+
+PLAIN = _INTEGER_BINARY | _FLOAT_BINARY
+INTRINSICS = _INTEGER_INTRINSICS | _FLOAT_INTRINSICS
+# An integer cast that narrows is `trunc` instead, and one that keeps the width is nothing.
+CASTS = table(
+    "arith.extsi=sext arith.extui=zext arith.trunci=trunc arith.index_cast=sext arith.index_castui=zext"
+    " arith.extf=fpext arith.truncf=fptrunc arith.bitcast=bitcast"
+    " arith.sitofp=sitofp arith.uitofp=uitofp arith.fptosi=fptosi arith.fptoui=fptoui"
+)
+ATOMICS = table("addi=add andi=and ori=or xori=xor mins=min minu=umin maxs=max maxu=umax assign=xchg")
+FLOAT_TYPES: dict[Type, str] = {F16: "half", BF16: "bfloat", F32: "float", F64: "double"}
+
+_IEEE = F16, F32, F64
+
+NATIVES = natives(
+    ((*_INTEGER_BINARY, *_INTEGER_INTRINSICS, "arith.cmpi"), (I1, *INTEGERS)),
+    ((*_FLOAT_BINARY, *_FLOAT_INTRINSICS, "arith.cmpf"), _IEEE),
+    (CASTS, (I1, *INTEGERS, *_IEEE)),
+    (("arith.extf", "arith.truncf", "arith.bitcast"), FLOATS),
+    (("memref.atomic_rmw", "memref.generic_atomic_rmw"), INTEGERS),
+)

@@ -1,0 +1,21 @@
+"""What NVVM and ROCDL supply to the one lowering that they share, beside their `Target`."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING, NamedTuple
+
+if TYPE_CHECKING:
+    from gpucc.backends.llvm.function import LlvmFunction
+
+
+class Vendor(NamedTuple):
+    triple: str
+    kernel_convention: str
+    launch_bounds: Callable[[Sequence[int] | None, int], str]  # from the block size if known, and the most threads
+    read_geometry: Callable[[LlvmFunction, str, str, str], str]  # an i32, from the op, the axis and a range attribute
+    barrier: Sequence[str]
+    block_scope: str
+    device_scope: str
+    public_visibility: str = ""
+    module_flags: Sequence[str] = ()

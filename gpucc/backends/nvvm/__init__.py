@@ -1,0 +1,31 @@
+"""NVIDIA: PTX, through LLVM."""
+
+from gpucc.backends.interface import BINARY, BackEnd, Emitted, Request
+from gpucc.backends.llvm import child
+from gpucc.backends.nvvm.chips import CHIPS, target
+from gpucc.backends.tools import run_tool
+
+
+def _emit(request: Request) -> Emitted:
+    from gpucc.backends.llvm.module import compile_with_llvm
+    from gpucc.backends.nvvm.intrinsics import VENDOR
+
+    assembles = "cubin" in request.kinds or request.options.validate
+    kinds = {"llvm" if kind == "llvm" else "asm" for kind in request.kinds} | ({"asm"} if assembles else set())
+    outputs = compile_with_llvm(request, VENDOR, kinds)
+    if "asm" in outputs:
+        outputs[BINARY] = outputs["asm"]
+    if assembles:
+        command = "ptxas", f"-arch={request.core.target.name}", f"-O{request.options.level}", "input", "-o", "output"
+        outputs["cubin"] = run_tool(request, command, outputs["asm"], "--emit cubin" * ("cubin" in request.kinds))
+    return Emitted(outputs)
+
+
+BACK_END = BackEnd(
+    chips=CHIPS,
+    default_chip="sm_75",  # the oldest that CUDA 13 takes; its PTX runs on every later chip
+    target=target,
+    extensions={BINARY: "ptx", "asm": "ptx", "llvm": "ll", "cubin": "cubin"},
+    emit=_emit,
+    prepare=child.start,
+)

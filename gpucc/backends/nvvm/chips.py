@@ -1,0 +1,31 @@
+"""NVIDIA's chips. For each, LLVM writes the oldest PTX version that has it, so that the most drivers load the output."""
+
+from gpucc.backends.llvm.instructions import NATIVES
+from gpucc.names import identifier
+from gpucc.spaces import Space
+from gpucc.target import Limits, Target
+
+CHIPS = (
+    *("sm_70", "sm_72", "sm_75"),
+    *("sm_80", "sm_86", "sm_87", "sm_88", "sm_89"),
+    *("sm_90", "sm_90a"),
+    *(f"sm_{number}{suffix}" for number in (100, 101, 103, 110, 120, 121) for suffix in ("", "a", "f")),
+)
+
+SPACES = {Space.DEFAULT: 0, Space.GLOBAL: 1, Space.WORKGROUP: 3, Space.CONSTANT: 4, Space.PRIVATE: 5}
+
+# More shared memory than this must be dynamic.
+_LIMITS = Limits(
+    block=(1024, 1024, 64), threads=1024, shared=48 << 10, private=512 << 10, constant=64 << 10, parameters=4096
+)
+
+_RESERVED = ("WARP_SZ", "function_name", "inlined_at")  # the identifiers that ptxas refuses as names
+
+
+def _entry_name(name: str) -> str:
+    legal = identifier(name, also="$")
+    return legal + "_" if legal in _RESERVED else legal
+
+
+def target(chip: str) -> Target:
+    return Target(chip, 64, 32, SPACES, _LIMITS, NATIVES, _entry_name, alloca_space=Space.DEFAULT)

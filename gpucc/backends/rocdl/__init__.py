@@ -1,0 +1,33 @@
+"""AMD: a code object, through LLVM and gpucc's own linker."""
+
+from gpucc.backends.interface import BINARY, BackEnd, Emitted, Request
+from gpucc.backends.llvm import child
+from gpucc.backends.rocdl.chips import CHIPS, target
+from gpucc.backends.tools import skip_validation
+from gpucc.diagnostics import error
+
+
+def _emit(request: Request) -> Emitted:
+    from gpucc.backends.llvm.module import compile_with_llvm
+    from gpucc.backends.rocdl.intrinsics import VENDOR
+    from gpucc.backends.rocdl.linker import UndefinedSymbol, link
+
+    outputs = compile_with_llvm(request, VENDOR, ["object" if kind == BINARY else kind for kind in request.kinds])
+    if "object" in outputs:
+        try:
+            outputs[BINARY] = link(outputs["object"])
+        except UndefinedSymbol as symbol:
+            raise error(request.core.module.loc, f"the code object needs the undefined symbol '{symbol}'") from None
+    if request.options.validate:
+        skip_validation(request, "AMD code objects have no validator")
+    return Emitted(outputs)
+
+
+BACK_END = BackEnd(
+    chips=CHIPS,
+    default_chip="gfx90a",
+    target=target,
+    extensions={BINARY: "hsaco", "asm": "s", "llvm": "ll"},
+    emit=_emit,
+    prepare=child.start,
+)

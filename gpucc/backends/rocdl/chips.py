@@ -1,0 +1,45 @@
+"""AMD's chips."""
+
+import re
+from typing import NamedTuple
+
+from gpucc.backends.llvm.instructions import NATIVES
+from gpucc.names import identifier
+from gpucc.spaces import Space
+from gpucc.target import Limits, Target
+
+
+class _Chip(NamedTuple):
+    wave_size: int  # its default
+    shared: int  # bytes for a block
+    private: int  # bytes for a thread
+
+
+def _rows(names: str, chip: _Chip) -> dict[str, _Chip]:
+    return dict.fromkeys(names.split(), chip)
+
+
+CHIPS = {
+    **_rows("gfx908 gfx909 gfx90a gfx90c gfx942", _Chip(64, 64 << 10, 131056)),
+    **_rows("gfx950", _Chip(64, 160 << 10, 131056)),
+    **_rows("gfx1010 gfx1011 gfx1012 gfx1013", _Chip(32, 64 << 10, 262112)),
+    **_rows("gfx1030 gfx1031 gfx1032 gfx1033 gfx1034 gfx1035 gfx1036", _Chip(32, 64 << 10, 262112)),
+    **_rows("gfx1100 gfx1101 gfx1102 gfx1103 gfx1150 gfx1151 gfx1152 gfx1153", _Chip(32, 64 << 10, 262136)),
+    **_rows("gfx1200 gfx1201", _Chip(32, 64 << 10, 2097144)),
+}
+
+SPACES = {Space.DEFAULT: 0, Space.GLOBAL: 1, Space.WORKGROUP: 3, Space.CONSTANT: 4, Space.PRIVATE: 5}
+
+_STACK_RESERVE = 1 << 10  # of private memory, for what LLVM adds to a frame
+
+
+def _entry_name(name: str) -> str:
+    """A dot is out, since LLVM derives symbols such as NAME.kd; and the metadata would take `true` for no string."""
+    legal = identifier(name, also="$")
+    return legal + "_" if re.fullmatch(r"(?i)y|n|yes|no|true|false|on|off|null|inf|infinity|nan", legal) else legal
+
+
+def target(name: str) -> Target:
+    chip = CHIPS[name]
+    limits = Limits(block=(1024, 1024, 1024), threads=1024, shared=chip.shared, private=chip.private - _STACK_RESERVE)
+    return Target(name, 64, chip.wave_size, SPACES, limits, NATIVES, _entry_name)

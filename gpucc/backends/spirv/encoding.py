@@ -1,0 +1,80 @@
+"""Instructions, and the two ways to write them: as a binary module and as assembly that `spirv-as` reads."""
+
+import struct
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from gpucc.backends.spirv.grammar import ENUMS
+from gpucc.ir.numbers import MANTISSA_BITS, float_literal, infinity, sign_bit
+from gpucc.ir.types import F16, Type
+
+MAX_WORDS = 0xFFFF  # in one instruction
+_MAGIC = 0x07230203
+
+Id = int
+
+
+class Literal(NamedTuple):
+    """Any operand but an id."""
+
+    text: str
+    words: tuple[int, ...]
+
+
+Operand = Id | Literal
+
+
+class Instruction(NamedTuple):
+    name: str
+    operands: Sequence[Operand] = ()
+    result: Id = 0
+    type: Id = 0
+
+
+def number(value: int, bits: int = 32) -> Literal:
+    return Literal(str(value), (value & 0xFFFFFFFF, value >> 32) if bits > 32 else (value,))
+
+
+def float_number(bits: int, type: Type) -> Literal:
+    """The assembler reads only normal f32 and f64 numbers exactly in decimal. Others go as hexadecimal floats."""
+    mantissa, magnitude = MANTISSA_BITS[type], bits & (sign_bit(type) - 1)
+    exponent, fraction = divmod(magnitude, 1 << mantissa)
+    if magnitude == 0 or (type is not F16 and exponent and magnitude < infinity(type)):
+        return number(bits, type.bits)._replace(text=float_literal(bits, type))
+    if exponent == 0:
+        shift = mantissa + 1 - fraction.bit_length()
+        exponent, fraction = 1 - shift, (fraction << shift) - (1 << mantissa)
+    digits, bias = -(-mantissa // 4), infinity(type) >> mantissa + 1
+    text = f"{'-' * (bits != magnitude)}0x1.{fraction << 4 * digits - mantissa:0{digits}x}p{exponent - bias:+}"
+    return number(bits, type.bits)._replace(text=text)
+
+
+def string(text: str) -> Literal:
+    data = text.encode() + b"\0"
+    data += bytes(-len(data) % 4)
+    escaped = text.replace("\\", "\\\\").replace('"', '\\"')
+    return Literal(f'"{escaped}"', struct.unpack(f"<{len(data) // 4}I", data))
+
+
+def enum(kind: str, *names: str) -> Literal:
+    """One enumerant, or several bits of a mask."""
+    return Literal("|".join(names), (sum(ENUMS[kind][name] for name in names),))
+
+
+def binary(instructions: Sequence[Instruction], version: tuple[int, int], bound: int) -> bytes:
+    words = [_MAGIC, version[0] << 16 | version[1] << 8, 0, bound, 0]
+    for name, operands, result, type in instructions:
+        start = len(words)
+        words += (0, type, result) if type else (0, result) if result else (0,)
+        for operand in operands:
+            words += operand.words if isinstance(operand, Literal) else (operand,)
+        words[start] = (len(words) - start) << 16 | ENUMS["Op"][name]
+    return struct.pack(f"<{len(words)}I", *words)
+
+
+def assembly(instructions: Sequence[Instruction], version: tuple[int, int]) -> bytes:
+    lines = ["; SPIR-V", "; Version: {}.{}".format(*version)]
+    for name, operands, result, type in instructions:
+        shown = (o.text if isinstance(o, Literal) else f"%{o}" for o in ((type, *operands) if type else operands))
+        lines.append(" ".join([(f"%{result} =" if result else "").rjust(8), name, *shown]))
+    return "\n".join([*lines, ""]).encode()

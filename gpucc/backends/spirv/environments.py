@@ -1,0 +1,81 @@
+"""The versions of Vulkan and OpenCL."""
+
+import re
+from collections.abc import Mapping
+from typing import NamedTuple
+
+from gpucc.backends.spirv.instructions import OPENCL_NATIVES, VULKAN_NATIVES
+from gpucc.spaces import Space
+from gpucc.target import Limits, Target
+
+VULKAN_SPACES = {
+    Space.GLOBAL: "StorageBuffer",
+    Space.WORKGROUP: "Workgroup",
+    Space.CONSTANT: "StorageBuffer",
+    Space.PRIVATE: "Function",
+}
+OPENCL_1_SPACES = {
+    Space.GLOBAL: "CrossWorkgroup",
+    Space.WORKGROUP: "Workgroup",
+    Space.CONSTANT: "UniformConstant",
+    Space.PRIVATE: "Function",
+}
+OPENCL_SPACES = {**OPENCL_1_SPACES, Space.DEFAULT: "Generic"}
+OPENCL_ADDRESS_SPACES = {"Function": 0, "CrossWorkgroup": 1, "UniformConstant": 2, "Workgroup": 3, "Generic": 4}
+
+
+class Environment(NamedTuple):
+    is_shader: bool
+    version: tuple[int, int]  # of SPIR-V
+    validator_name: str  # what spirv-val calls it
+    spaces: Mapping[Space, str]
+    address_spaces: Mapping[str, int] = {}  # of each storage class, as the runtime numbers them
+    local_size_id: bool = False  # each entry point can take its block size from specialization constants
+    ordered_atomics: bool = True
+
+
+def _opencl(validator_name: str, spaces: Mapping[Space, str] = OPENCL_SPACES) -> Environment:
+    """SPIR-V 1.0 has all that is needed, and every runtime that takes SPIR-V takes that."""
+    return Environment(False, (1, 0), validator_name, spaces, OPENCL_ADDRESS_SPACES)
+
+
+ENVIRONMENTS = {
+    "vulkan1.1": Environment(True, (1, 3), "vulkan1.1", VULKAN_SPACES),
+    "vulkan1.2": Environment(True, (1, 5), "vulkan1.2", VULKAN_SPACES),
+    "vulkan1.3": Environment(True, (1, 6), "vulkan1.3", VULKAN_SPACES, local_size_id=True),
+    "opencl1.2": _opencl("opencl1.2", OPENCL_1_SPACES)._replace(ordered_atomics=False),
+    "opencl2.0": _opencl("opencl2.0"),
+    "opencl2.1": _opencl("opencl2.1"),
+    "opencl2.2": _opencl("opencl2.2"),
+    "opencl3.0": _opencl("spv1.0"),
+}
+
+# The device has the last word. These are what the roomiest common GPUs allow.
+_LIMITS = Limits(block=(1024, 1024, 1024), threads=1024, shared=64 << 10)
+
+_MAX_NAME = 1024  # characters; an instruction's length is limited
+
+
+def _entry_name(name: str) -> str:
+    """Any UTF-8 string will do, if it has no NUL."""
+    return re.sub("[\0\ud800-\udfff]", "_", name[:_MAX_NAME]) or "_"
+
+
+def target(name: str) -> Target:
+    environment = ENVIRONMENTS[name]
+    is_shader = environment.is_shader
+    return Target(
+        name,
+        index_bits=32 if is_shader else 64,
+        subgroup_size=None,
+        spaces=environment.spaces,
+        limits=_LIMITS,
+        natives=VULKAN_NATIVES if is_shader else OPENCL_NATIVES,
+        entry_name=_entry_name,
+        descriptor_abi=False,
+        dynamic_shared_param=not is_shader,
+        mixed_views=not is_shader,
+        constant_is_generic=False,
+        branches=not is_shader,
+        recursion=False,
+    )

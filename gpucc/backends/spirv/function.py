@@ -1,0 +1,160 @@
+"""Writes one core function as SPIR-V: all that Vulkan and OpenCL do alike."""
+
+from abc import abstractmethod
+from collections.abc import Mapping, Sequence
+from typing import ClassVar
+
+from gpucc.backends.flow import FunctionWriter
+from gpucc.backends.spirv.encoding import Id, Instruction, Operand, enum, number
+from gpucc.backends.spirv.instructions import ATOMICS, CASTS, COMPARISONS, LOGICAL, PLAIN
+from gpucc.backends.spirv.module import Module
+from gpucc.core import accessed
+from gpucc.ir.nodes import Op
+from gpucc.ir.types import I1, I32, I64, INDEX, Type
+from gpucc.spaces import Space
+
+_BUILTINS = {
+    "gpu.thread_id": "LocalInvocationId",
+    "gpu.block_id": "WorkgroupId",
+    "gpu.block_dim": "WorkgroupSize",
+    "gpu.grid_dim": "NumWorkgroups",
+}
+
+
+class SpirvFunction(FunctionWriter[Id, Instruction]):
+    EXTENDED_SET: ClassVar[str]
+    EXTENDED: ClassVar[Mapping[str, str]]
+    GLOBAL_MEMORY: ClassVar[str]  # the bit of memory semantics that covers it
+    BARRIER_ORDER: ClassVar[str]
+
+    def __init__(self, function: Op, module: Module) -> None:
+        self.module = module
+        super().__init__(function, module.target)
+        self.inputs: dict[Id, None] = {}  # the built-in variables that it reads
+        self._locals: list[Instruction] = []
+
+    @abstractmethod
+    def address(self, op: Op) -> Id:
+        """A pointer to the element that an access names."""
+
+    @abstractmethod
+    def other(self, op: Op) -> Sequence[Id]:
+        """Writes an op that gives a memref, or a call."""
+
+    def finish(self, result: Id, returns: Id, params: Sequence[tuple[Id, Id]]) -> None:
+        """Adds the function to the module. Each parameter is its id and its type."""
+        module = self.module
+        type = module.unique("OpTypeFunction", returns, *(type for _, type in params))
+        module.code.append(Instruction("OpFunction", (enum("FunctionControl", "None"), type), result, returns))
+        module.code += [Instruction("OpFunctionParameter", (), *param) for param in params]
+        for block in self.blocks:
+            module.code.append(Instruction("OpLabel", (), block.label))
+            module.code += self._locals if block is self.blocks[0] else ()
+            for name, phi_type, incoming in block.phis():
+                operands = [part for pair in incoming for part in pair]
+                module.code.append(Instruction("OpPhi", operands, name, module.type(phi_type)))
+            module.code += block.code
+        module.code.append(Instruction("OpFunctionEnd"))
+
+    def do(self, name: str, *operands: Operand) -> None:
+        self.add(Instruction(name, operands))
+
+    def define(self, name: str, type: Id, *operands: Operand) -> Id:
+        result = self.fresh()
+        self.add(Instruction(name, operands, result, type))
+        return result
+
+    def local_array(self, element: Type, length: int) -> Id:
+        storage = self.module.environment.spaces[Space.PRIVATE]
+        type = self.module.pointer(storage, self.module.array(element, length))
+        self._locals.append(Instruction("OpVariable", [enum("StorageClass", storage)], self.fresh(), type))
+        return self._locals[-1].result
+
+    # What FunctionWriter needs
+
+    def fresh(self) -> Id:
+        return self.module.fresh()
+
+    def constant(self, type: Type, bits: int | None) -> Id:
+        module = self.module
+        return module.unique("OpUndef", type=module.type(type)) if bits is None else module.constant(type, bits)
+
+    def write_jump(self, label: Id) -> None:
+        self.do("OpBranch", label)
+
+    def write_branch(self, condition: Id, if_true: Id, if_false: Id) -> None:
+        self.do("OpBranchConditional", condition, if_true, if_false)
+
+    def instruction(self, op: Op) -> Sequence[Id]:
+        name = op.name
+        if name in PLAIN or name in CASTS or name in COMPARISONS or name in self.EXTENDED:
+            return [self.compute(op)]
+        if name in _BUILTINS:
+            return [self.geometry(op)]
+        if name == "memref.load":
+            return [self.define("OpLoad", self.module.type(op.result.type), self.address(op), *self.access_options(op))]
+        if name == "memref.atomic_rmw":
+            return [self._atomic(ATOMICS[op.props["kind"]], op, self._ordering(op), self.name(op.operands[0]))]
+        if name == "memref.store":
+            self.do("OpStore", self.address(op), self.name(op.operands[0]), *self.access_options(op))
+        elif name == "gpu.barrier":
+            self.barrier()
+        elif op.spec.is_terminator and not op.operands:
+            self.do("OpReturn")
+        else:
+            return self.other(op)
+        return ()
+
+    # Instructions
+
+    def compute(self, op: Op) -> Id:
+        module, name = self.module, op.name
+        type, operands = module.type(op.result.type), self.all_names(op.operands)
+        if name in self.EXTENDED:
+            library = module.imported(self.EXTENDED_SET)
+            return self.define("OpExtInst", type, library, enum(self.EXTENDED_SET, self.EXTENDED[name]), *operands)
+        if name in CASTS:
+            is_same = module.type(op.operands[0].type) == type
+            return operands[0] if is_same else self.define(CASTS[name], type, *operands)
+        if name in COMPARISONS:
+            return self.define(COMPARISONS[name][op.props["predicate"]], type, *operands)
+        return self.define(LOGICAL[name] if op.result.type is I1 and name in LOGICAL else PLAIN[name], type, *operands)
+
+    def geometry(self, op: Op) -> Id:
+        vector = self.module.vector(INDEX, 3)
+        variable = self.module.builtin(_BUILTINS[op.name], vector)
+        self.inputs[variable] = None
+        loaded, axis = self.define("OpLoad", vector, variable), "xyz".index(op.props["dimension"])
+        return self.define("OpCompositeExtract", self.module.type(INDEX), loaded, number(axis))
+
+    def access_options(self, op: Op) -> Sequence[Operand]:
+        return ()
+
+    def _word(self, kind: str, *names: str) -> Id:
+        """Scopes and memory semantics are passed as constants."""
+        return self.module.constant(I32, enum(kind, *names).words[0])
+
+    def barrier(self) -> None:
+        scope = self._word("Scope", "Workgroup")
+        semantics = self._word("MemorySemantics", self.BARRIER_ORDER, "WorkgroupMemory", self.GLOBAL_MEMORY)
+        self.do("OpControlBarrier", scope, scope, semantics)
+
+    def _ordering(self, op: Op) -> Id:
+        if not self.module.environment.ordered_atomics:
+            return self._word("MemorySemantics")
+        return self._word("MemorySemantics", "AcquireRelease", "WorkgroupMemory", self.GLOBAL_MEMORY)
+
+    def _atomic(self, name: str, op: Op, *operands: Id) -> Id:
+        if op.result.type is I64:
+            self.module.require("Int64Atomics")
+        scope = self._word("Scope", "Workgroup" if accessed(op)[0].memref.space is Space.WORKGROUP else "Device")
+        return self.define(name, self.module.type(op.result.type), self.address(op), scope, *operands)
+
+    def atomic_load(self, op: Op) -> Id:
+        """Only a first guess, which the swap checks. OpenCL 1.2 has no atomic load."""
+        return self.define("OpLoad", self.module.type(op.result.type), self.address(op))
+
+    def compare_and_swap(self, op: Op, expected: Id, new: Id) -> tuple[Id, Id]:
+        relaxed = self._word("MemorySemantics")
+        seen = self._atomic("OpAtomicCompareExchange", op, self._ordering(op), relaxed, new, expected)
+        return seen, self.define("OpINotEqual", self.module.type(I1), seen, expected)

@@ -1,0 +1,69 @@
+"""The ops that SPIR-V has, and how it spells them."""
+
+from gpucc.backends.spelling import natives, table
+from gpucc.ir.types import BF16, F16, F32, F64, I1, I32, I64, INTEGERS
+
+_INTEGER = table(
+    "arith.addi=OpIAdd arith.subi=OpISub arith.muli=OpIMul arith.divsi=OpSDiv arith.divui=OpUDiv arith.remui=OpUMod"
+    " arith.andi=OpBitwiseAnd arith.ori=OpBitwiseOr arith.xori=OpBitwiseXor"
+    " arith.shli=OpShiftLeftLogical arith.shrsi=OpShiftRightArithmetic arith.shrui=OpShiftRightLogical"
+)
+ROUNDING = table("arith.addf=OpFAdd arith.subf=OpFSub arith.mulf=OpFMul arith.divf=OpFDiv")
+LOGICAL = table("arith.andi=OpLogicalAnd arith.ori=OpLogicalOr arith.xori=OpLogicalNotEqual")
+PLAIN = _INTEGER | ROUNDING | table("arith.remsi=OpSRem arith.negf=OpFNegate arith.select=OpSelect")
+
+# A cast between two types that SPIR-V holds alike is nothing.
+CASTS = table(
+    "arith.extsi=OpSConvert arith.extui=OpUConvert arith.trunci=OpUConvert"
+    " arith.index_cast=OpSConvert arith.index_castui=OpUConvert"
+    " arith.extf=OpFConvert arith.truncf=OpFConvert arith.bitcast=OpBitcast"
+    " arith.sitofp=OpConvertSToF arith.uitofp=OpConvertUToF arith.fptosi=OpConvertFToS arith.fptoui=OpConvertFToU"
+)
+COMPARISONS = {
+    "arith.cmpi": table(
+        "eq=OpIEqual ne=OpINotEqual slt=OpSLessThan sle=OpSLessThanEqual sgt=OpSGreaterThan sge=OpSGreaterThanEqual"
+        " ult=OpULessThan ule=OpULessThanEqual ugt=OpUGreaterThan uge=OpUGreaterThanEqual"
+    ),
+    "arith.cmpf": table(
+        "oeq=OpFOrdEqual one=OpFOrdNotEqual olt=OpFOrdLessThan ole=OpFOrdLessThanEqual"
+        " ogt=OpFOrdGreaterThan oge=OpFOrdGreaterThanEqual"
+        " ueq=OpFUnordEqual une=OpFUnordNotEqual ult=OpFUnordLessThan ule=OpFUnordLessThanEqual"
+        " ugt=OpFUnordGreaterThan uge=OpFUnordGreaterThanEqual"
+    ),
+}
+ATOMICS = table(
+    "addi=OpAtomicIAdd andi=OpAtomicAnd ori=OpAtomicOr xori=OpAtomicXor assign=OpAtomicExchange"
+    " mins=OpAtomicSMin minu=OpAtomicUMin maxs=OpAtomicSMax maxu=OpAtomicUMax"
+)
+
+# Extended instructions
+_GLSL_INTEGER = table("arith.minsi=SMin arith.maxsi=SMax arith.minui=UMin arith.maxui=UMax math.absi=SAbs")
+_GLSL_FLOAT = table(
+    "arith.minnumf=NMin arith.maxnumf=NMax math.absf=FAbs math.ceil=Ceil math.floor=Floor math.fma=Fma"
+    " math.roundeven=RoundEven math.sqrt=Sqrt math.trunc=Trunc"
+)
+_OPENCL_INTEGER = table("arith.minsi=s_min arith.maxsi=s_max arith.minui=u_min arith.maxui=u_max math.absi=s_abs")
+_OPENCL_FLOAT = table(
+    "arith.minnumf=fmin arith.maxnumf=fmax math.absf=fabs math.ceil=ceil math.copysign=copysign math.floor=floor"
+    " math.fma=fma math.roundeven=rint math.sqrt=sqrt math.trunc=trunc"
+)
+GLSL = _GLSL_INTEGER | _GLSL_FLOAT
+OPENCL = _OPENCL_INTEGER | _OPENCL_FLOAT
+
+_IEEE = F16, F32, F64
+_COMMON = (
+    ((*_INTEGER, "arith.cmpi"), INTEGERS),
+    (LOGICAL, [I1]),
+    ((*ROUNDING, "arith.negf", "arith.cmpf"), _IEEE),
+    (CASTS, (*INTEGERS, *_IEEE)),
+    (["arith.bitcast"], [BF16]),  # which is held as its bits
+    (["memref.atomic_rmw", "memref.generic_atomic_rmw"], (I32, I64)),
+)
+
+# On Vulkan OpSRem is undefined for a negative operand.
+VULKAN_NATIVES = natives(*_COMMON, (_GLSL_INTEGER, INTEGERS), (_GLSL_FLOAT, _IEEE))
+
+# Not all OpenCL runtimes have the library's functions for f16; but fma cannot be done in f32.
+OPENCL_NATIVES = natives(
+    *_COMMON, ((*_OPENCL_INTEGER, "arith.remsi"), INTEGERS), (_OPENCL_FLOAT, (F32, F64)), (["math.fma"], [F16])
+)

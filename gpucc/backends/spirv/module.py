@@ -1,0 +1,176 @@
+"""A SPIR-V module under construction. A capability is declared by whatever first needs it, and by nothing else."""
+
+from collections.abc import Iterable
+
+from gpucc.backends.spirv.encoding import MAX_WORDS, Id, Instruction, Operand, enum, float_number, number, string
+from gpucc.backends.spirv.environments import Environment
+from gpucc.core import Variable
+from gpucc.diagnostics import error
+from gpucc.ir.types import BF16, I1, I32, MemRefType, Type, bits_of
+from gpucc.target import Target
+
+_INTEGER_CAPABILITIES = {8: "Int8", 16: "Int16", 64: "Int64"}
+_FLOAT_CAPABILITIES = {16: "Float16", 64: "Float64"}
+
+# The capabilities that need an extension, and the version of SPIR-V that took it in.
+_EXTENSIONS = {
+    "StorageBuffer8BitAccess": ("SPV_KHR_8bit_storage", (1, 5)),
+    "SignedZeroInfNanPreserve": ("SPV_KHR_float_controls", (1, 4)),
+    "RoundingModeRTE": ("SPV_KHR_float_controls", (1, 4)),
+}
+
+
+class Module:
+    def __init__(self, environment: Environment, target: Target) -> None:
+        self.environment, self.target = environment, target
+        self.bound = 1
+        self.code: list[Instruction] = []  # the functions
+        self._capabilities: dict[str, None] = {}
+        self._extensions: dict[str, None] = {}
+        self._imports: dict[str, Id] = {}
+        self._memory_model: list[Instruction] = []
+        self._entry_points: list[Instruction] = []
+        self._modes: list[Instruction] = []
+        self._names: list[Instruction] = []
+        self._decorations: list[Instruction] = []
+        self._declarations: list[Instruction] = []
+        self._unique: dict[tuple[object, ...], Id] = {}
+
+    def instructions(self) -> list[Instruction]:
+        """In the order that the specification lays down."""
+        return [
+            *(Instruction("OpCapability", [enum("Capability", name)]) for name in self._capabilities),
+            *(Instruction("OpExtension", [string(name)]) for name in self._extensions),
+            *(Instruction("OpExtInstImport", [string(name)], result) for name, result in self._imports.items()),
+            *self._memory_model,
+            *self._entry_points,
+            *self._modes,
+            *self._names,
+            *self._decorations,
+            *self._declarations,
+            *self.code,
+        ]
+
+    def requirements(self) -> list[str]:
+        return [*self._capabilities, *self._extensions]
+
+    def fresh(self) -> Id:
+        self.bound += 1
+        return self.bound - 1
+
+    def require(self, *capabilities: str) -> None:
+        for capability in capabilities:
+            self._capabilities[capability] = None
+            if capability in _EXTENSIONS and self.environment.version < _EXTENSIONS[capability][1]:
+                self._extensions[_EXTENSIONS[capability][0]] = None
+
+    def imported(self, name: str) -> Id:
+        if name not in self._imports:
+            self._imports[name] = self.fresh()
+        return self._imports[name]
+
+    def memory_model(self, addressing: str, model: str) -> None:
+        operands = enum("AddressingModel", addressing), enum("MemoryModel", model)
+        self._memory_model = [Instruction("OpMemoryModel", operands)]
+
+    def entry_point(self, model: str, function: Id, name: str, interface: Iterable[Id]) -> None:
+        operands = enum("ExecutionModel", model), function, string(name), *interface
+        self._entry_points.append(Instruction("OpEntryPoint", operands))
+
+    def execution_mode(self, function: Id, mode: str, *operands: Operand) -> None:
+        name = "OpExecutionModeId" if mode.endswith("Id") else "OpExecutionMode"
+        self._modes.append(Instruction(name, (function, enum("ExecutionMode", mode), *operands)))
+
+    def name(self, target: Id, name: str) -> None:
+        self._names.append(Instruction("OpName", (target, string(self.target.entry_name(name)))))
+
+    def decorate(self, target: Id, decoration: str, *operands: Operand) -> None:
+        self._decorations.append(Instruction("OpDecorate", (target, enum("Decoration", decoration), *operands)))
+
+    # Types, constants and variables
+
+    def declare(self, name: str, *operands: Operand, type: Id = 0) -> Id:
+        result = self.fresh()
+        self._declarations.append(Instruction(name, operands, result, type))
+        return result
+
+    def unique(self, name: str, *operands: Operand, type: Id = 0) -> Id:
+        """Declares it unless that has been done."""
+        key = name, type, *operands
+        if key not in self._unique:
+            self._unique[key] = self.declare(name, *operands, type=type)
+        return self._unique[key]
+
+    def type(self, type: Type) -> Id:
+        if (type,) not in self._unique:
+            self._unique[(type,)] = self._new_type(type)
+        return self._unique[(type,)]
+
+    def _new_type(self, type: Type) -> Id:
+        if isinstance(type, MemRefType):
+            return self.pointer(self.environment.spaces[type.space], self.type(type.element))
+        if type is I1:
+            return self.unique("OpTypeBool")
+        bits, is_float = bits_of(type, self.target.index_bits), type.is_float and type is not BF16
+        if capability := (_FLOAT_CAPABILITIES if is_float else _INTEGER_CAPABILITIES).get(bits):
+            self.require(capability)
+        return (
+            self.unique("OpTypeFloat", number(bits)) if is_float else self.unique("OpTypeInt", number(bits), number(0))
+        )
+
+    def pointer(self, storage: str, pointee: Id) -> Id:
+        if storage == "Generic":
+            self.require("GenericPointer")
+        return self.unique("OpTypePointer", enum("StorageClass", storage), pointee)
+
+    def vector(self, element: Type, length: int) -> Id:
+        return self.unique("OpTypeVector", self.type(element), number(length))
+
+    def array(self, element: Type, length: int) -> Id:
+        return self.unique("OpTypeArray", self.type(element), self.constant(I32, length))
+
+    def block(self, members: Iterable[tuple[Id, int]]) -> Id:
+        """The type of a buffer, from its members' types and offsets."""
+        types, offsets = zip(*members, strict=True)
+        block = self.declare("OpTypeStruct", *types)
+        self.decorate(block, "Block")
+        for member, offset in enumerate(offsets):
+            operands = block, number(member), enum("Decoration", "Offset"), number(offset)
+            self._decorations.append(Instruction("OpMemberDecorate", operands))
+        return block
+
+    def constant(self, type: Type, bits: int) -> Id:
+        if type is I1:
+            return self.unique("OpConstantTrue" if bits else "OpConstantFalse", type=self.type(I1))
+        is_float = type.is_float and type is not BF16
+        literal = float_number(bits, type) if is_float else number(bits, bits_of(type, self.target.index_bits))
+        return self.unique("OpConstant", literal, type=self.type(type))
+
+    def variable(self, storage: str, pointee: Id, *initial_value: Id) -> Id:
+        pointer = self.pointer(storage, pointee)
+        return self.declare("OpVariable", enum("StorageClass", storage), *initial_value, type=pointer)
+
+    def global_array(self, variable: Variable, storage: str, element: Type) -> Id:
+        """Declares a global as an array of that element, which need not be its own."""
+        size = element.bits // 8
+        array = self.array(element, -(-variable.size // size))
+        data, initial_value = variable.data or b"", []
+        if any(data):
+            if len(data) > (MAX_WORDS - 3) * size:
+                counts = f"{len(data) // size} initial values, but SPIR-V allows at most {MAX_WORDS - 3}"
+                raise error(variable.location, f"'memref.global' has {counts}: pass it as an argument")
+            values = (int.from_bytes(data[at : at + size], "little") for at in range(0, len(data), size))
+            initial_value = [
+                self.unique("OpConstantComposite", *(self.constant(element, v) for v in values), type=array)
+            ]
+        elif storage != "Workgroup":
+            initial_value = [self.unique("OpConstantNull", type=array)]
+        result = self.variable(storage, array, *initial_value)
+        self.name(result, variable.name)
+        return result
+
+    def builtin(self, name: str, type: Id) -> Id:
+        if (name,) not in self._unique:
+            variable = self._unique[(name,)] = self.variable("Input", type)
+            self.decorate(variable, "BuiltIn", enum("BuiltIn", name))
+        return self._unique[(name,)]

@@ -1,0 +1,126 @@
+"""OpenCL: kernels with real pointers and calls. A memref is a pointer to its first element."""
+
+from collections.abc import Mapping, Sequence
+
+from gpucc.backends.interface import Request
+from gpucc.backends.spirv.encoding import Id, Operand, enum, number
+from gpucc.backends.spirv.function import SpirvFunction
+from gpucc.backends.spirv.instructions import OPENCL
+from gpucc.backends.spirv.module import Module
+from gpucc.core import WIDEST_ALIGNMENT, Kernel, accessed
+from gpucc.ir.nodes import Op, Value, types_of
+from gpucc.ir.types import I32, MemRefType, Type
+from gpucc.spaces import Space
+
+
+def write_kernels(module: Module, request: Request) -> dict[Value, Mapping[str, int]]:
+    core, environment = request.core, module.environment
+    module.require("Kernel", "Addresses", "Int64")
+    module.memory_model("Physical64", "OpenCL")
+    symbols = {function.symbol: module.fresh() for function in core.functions}
+    for variable in core.variables.values():
+        symbols[variable.name] = module.global_array(variable, environment.spaces[variable.space], variable.element)
+        module.decorate(symbols[variable.name], "Alignment", number(variable.alignment))
+    writers = {function: _Function(function, module, symbols) for function in core.functions}
+    for function, writer in writers.items():
+        writer.write(symbols[function.symbol])
+    for kernel in core.kernels:
+        _entry_point(module, kernel, _Function(kernel.function, module, symbols), [writers[f] for f in kernel.callees])
+    values = (param.value for kernel in core.kernels for param in kernel.params)
+    storage = {value: environment.spaces[value.type.space] for value in values if isinstance(value.type, MemRefType)}
+    return {value: {"address_space": environment.address_spaces[name]} for value, name in storage.items()}
+
+
+def _entry_point(module: Module, kernel: Kernel, writer: "_Function", callees: Sequence["_Function"]) -> None:
+    result = module.fresh()
+    writer.write(result, kernel.dynamic_shared)
+    inputs = dict.fromkeys(variable for function in (writer, *callees) for variable in function.inputs)
+    module.entry_point("Kernel", result, kernel.name, inputs)
+    module.execution_mode(result, "ContractionOff")
+    if kernel.block_size:
+        module.execution_mode(result, "LocalSize", *map(number, kernel.block_size))
+
+
+class _Function(SpirvFunction):
+    EXTENDED_SET = "OpenCL.std"
+    EXTENDED = OPENCL
+    GLOBAL_MEMORY = "CrossWorkgroupMemory"
+    BARRIER_ORDER = "SequentiallyConsistent"
+
+    def __init__(self, function: Op, module: Module, symbols: Mapping[str, Id]) -> None:
+        super().__init__(function, module)
+        self._symbols = symbols
+        self._dynamic_shared = 0
+
+    def write(self, result: Id, dynamic_shared: bool = False) -> None:
+        module, args = self.module, self.function.body.args
+        self.names.update((arg, self.fresh()) for arg in args)
+        params = [(self.names[arg], module.type(arg.type)) for arg in args]
+        if dynamic_shared:  # a runtime aligns the memory for the type that the parameter points to
+            self._dynamic_shared, aligned = self.fresh(), module.vector(I32, WIDEST_ALIGNMENT // 4)
+            params.append((self._dynamic_shared, module.pointer(module.environment.spaces[Space.WORKGROUP], aligned)))
+        self.write_body()
+        self.finish(result, self._aggregate(self.function.props["function_type"].results), params)
+
+    def _aggregate(self, types: Sequence[Type]) -> Id:
+        ids = [self.module.type(type) for type in types]
+        return ids[0] if len(ids) == 1 else self.module.unique("OpTypeStruct" if ids else "OpTypeVoid", *ids)
+
+    def write_structure(self, merge: Id, continues: Id | None) -> None:
+        """OpenCL's control flow need not be structured."""
+
+    def _element(self, memref: Value, index: Value) -> Id:
+        return self.define("OpInBoundsPtrAccessChain", self.module.type(memref.type), *self.all_names((memref, index)))
+
+    def address(self, op: Op) -> Id:
+        return self._element(*accessed(op))
+
+    def access_options(self, op: Op) -> Sequence[Operand]:
+        return enum("MemoryAccess", "Aligned"), number(
+            op.props.get("alignment", accessed(op)[0].memref.element.bits // 8)
+        )
+
+    def other(self, op: Op) -> Sequence[Id]:
+        if op.name == "func.call":
+            return self._call(op)
+        if op.name == "func.return":
+            self.do("OpReturnValue", self._returned(op))
+            return ()
+        return [self._memref(op)]
+
+    def _call(self, op: Op) -> Sequence[Id]:
+        types, callee = types_of(op.results), self._symbols[op.props["callee"]]
+        result = self.define("OpFunctionCall", self._aggregate(types), callee, *self.all_names(op.operands))
+        if len(types) == 1:
+            return [result]
+        return [self.define("OpCompositeExtract", self.module.type(t), result, number(i)) for i, t in enumerate(types)]
+
+    def _returned(self, op: Op) -> Id:
+        if len(op.operands) == 1:
+            return self.name(op.operands[0])
+        type = self._aggregate(types_of(op.operands))
+        result = self.module.unique("OpUndef", type=type)
+        for position, value in enumerate(op.operands):
+            result = self.define("OpCompositeInsert", type, self.name(value), result, number(position))
+        return result
+
+    def _memref(self, op: Op) -> Id:
+        memref, type = op.result.memref, self.module.type(op.result.type)
+        match op.name:
+            case "memref.cast":
+                return self.name(op.operands[0])
+            case "memref.memory_space_cast":
+                name = "OpPtrCastToGeneric" if memref.space is Space.DEFAULT else "OpGenericCastToPtr"
+                return self.define(name, type, self.name(op.operands[0]))
+            case "memref.view":
+                pointer = self._element(op.operands[0], op.operands[1])
+                if type == self.module.type(op.operands[0].type):
+                    return pointer
+            case "memref.alloca":
+                pointer = self.local_array(memref.element, memref.count or 1)
+                self.module.decorate(pointer, "Alignment", number(op.props["alignment"]))
+            case "memref.get_global":
+                pointer = self._symbols[op.props["name"]]
+            case _:
+                pointer = self._dynamic_shared
+        return self.define("OpBitcast", type, pointer)

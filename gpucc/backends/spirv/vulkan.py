@@ -1,0 +1,173 @@
+"""Vulkan: compute shaders with no pointers. Each buffer is a variable, declared for each type that accesses it."""
+
+from collections.abc import Mapping, Sequence
+
+from gpucc.backends.interface import Request
+from gpucc.backends.spirv.coherence import needs_coherence
+from gpucc.backends.spirv.encoding import Id, enum, number
+from gpucc.backends.spirv.function import SpirvFunction
+from gpucc.backends.spirv.instructions import GLSL, ROUNDING
+from gpucc.backends.spirv.module import Module
+from gpucc.backends.spirv.vulkan_abi import Specialization, place_params
+from gpucc.core import Kernel, Variable, accessed, root_key, viewed
+from gpucc.ir.nodes import Op, Value, walk
+from gpucc.ir.types import BF16, F16, I32, MemRefType, Type, bytes_of
+from gpucc.spaces import Space
+
+_STORAGE_CAPABILITIES = {8: "StorageBuffer8BitAccess", 16: "StorageBuffer16BitAccess"}
+_MAY_ROUND = (*ROUNDING, "arith.truncf", "arith.sitofp", "arith.uitofp", "math.fma", "math.sqrt")
+_ALL_GLOBALS_LISTED = (1, 4)  # the version of SPIR-V from which an entry point lists more than its inputs
+
+
+def write_kernels(module: Module, request: Request) -> dict[Value, Mapping[str, int]]:
+    core = request.core
+    module.require("Shader")
+    module.memory_model("Logical", "GLSL450")
+    specialization = Specialization(module, core.kernels)
+    placements: dict[Value, Mapping[str, int]] = {}
+    for kernel in core.kernels:
+        placements |= place_params(kernel, core.target, request.warn)
+        _Shader(kernel, module, core.variables, placements, specialization).write()
+    return placements
+
+
+class _Shader(SpirvFunction):
+    EXTENDED_SET = "GLSL.std.450"
+    EXTENDED = GLSL
+    GLOBAL_MEMORY = "UniformMemory"
+    BARRIER_ORDER = "AcquireRelease"
+
+    def __init__(
+        self,
+        kernel: Kernel,
+        module: Module,
+        variables: Mapping[str, Variable],
+        placements: Mapping[Value, Mapping[str, int]],
+        specialization: Specialization,
+    ) -> None:
+        super().__init__(kernel.function, module)
+        self._kernel, self._variables, self._placements = kernel, variables, placements
+        self._specialization = specialization
+        self._arrays: dict[tuple[Value | str, Id], tuple[Id, str]] = {}  # by root and element: variable and storage
+        self._globals: list[Id] = []  # the variables outside the function that it uses, but for inputs
+        self._buffers: dict[Id, Space] = {}
+        self._writes_buffers = False
+        self._float_modes: dict[tuple[str, int], None] = {}
+
+    def write(self) -> None:
+        module, result = self.module, self.fresh()
+        self._load_push_constants()
+        self.write_body()
+        self.finish(result, module.unique("OpTypeVoid"), ())
+        self._decorate_buffers()
+        listed = self._globals if module.environment.version >= _ALL_GLOBALS_LISTED else ()
+        module.entry_point("GLCompute", result, self._kernel.name, (*self.inputs, *listed))
+        module.name(result, self._kernel.name)
+        self._specialization.set_block_size(result, self._kernel)
+        for mode, bits in self._float_modes:
+            module.require(mode)
+            module.execution_mode(result, mode, number(bits))
+
+    def _load_push_constants(self) -> None:
+        """Only those that are used, so that the others' types need no capability."""
+        module, used = self.module, {value for op in walk(self.function) for value in op.operands}
+        values = [v for v in self.function.body.args if v in used and not isinstance(v.type, MemRefType)]
+        if not values:
+            return
+        slots = [module.type(v.type if bytes_of(v.type, self.target.index_bits) >= 4 else I32) for v in values]
+        block = module.block(zip(slots, (self._placements[value]["push_offset"] for value in values), strict=True))
+        self._globals.append(variable := module.variable("PushConstant", block))
+        for member, (value, slot) in enumerate(zip(values, slots, strict=True)):
+            pointer = self.define("OpAccessChain", module.pointer("PushConstant", slot), variable, self._index(member))
+            loaded, type = self.define("OpLoad", slot, pointer), module.type(value.type)
+            if value.type is F16:  # the first half of its slot
+                halves = self.define("OpBitcast", module.vector(F16, 2), loaded)
+                loaded = self.define("OpCompositeExtract", type, halves, number(0))
+            elif type != slot:
+                loaded = self.define("OpUConvert", type, loaded)
+            self.names[value] = loaded
+
+    def _index(self, value: int) -> Id:
+        return self.module.constant(I32, value)
+
+    def write_structure(self, merge: Id, continues: Id | None) -> None:
+        if continues is None:
+            self.do("OpSelectionMerge", merge, enum("SelectionControl", "None"))
+        else:
+            self.do("OpLoopMerge", merge, continues, enum("LoopControl", "None"))
+
+    def compute(self, op: Op) -> Id:
+        """Left to itself, a driver may fuse, reorder, round towards zero and assume that there is no NaN."""
+        result = super().compute(op)
+        for value in (op.operands[-1], op.result):
+            if value.type.is_float and value.type is not BF16:
+                self._float_modes["SignedZeroInfNanPreserve", value.type.bits] = None
+        if op.name in _MAY_ROUND:
+            self._float_modes["RoundingModeRTE", op.result.type.bits] = None
+        flags = set(op.props.get("fastmath", ()))
+        if (op.name in ROUNDING or op.name == "math.fma") and not ("fast" in flags or {"contract", "reassoc"} <= flags):
+            self.module.decorate(result, "NoContraction")
+        return result
+
+    def geometry(self, op: Op) -> Id:
+        if op.name == "gpu.block_dim":
+            return self._specialization.block_size["xyz".index(op.props["dimension"])]
+        return super().geometry(op)
+
+    # Memory
+
+    def other(self, op: Op) -> Sequence[Id]:
+        """A memref needs no instruction, and no id: `address` looks at the op that gave it."""
+        return [0]
+
+    def address(self, op: Op) -> Id:
+        module, (memref, index) = self.module, accessed(op)
+        root, element = viewed(memref), memref.memref.element
+        key = root_key(root), module.type(element)
+        if key not in self._arrays:
+            self._arrays[key] = self._declare(root, element)
+        variable, storage = self._arrays[key]
+        self._writes_buffers |= variable in self._buffers and op.name != "memref.load"
+        path = (self._index(0), self.name(index)) if variable in self._buffers else (self.name(index),)
+        return self.define("OpAccessChain", module.pointer(storage, module.type(element)), variable, *path)
+
+    def _declare(self, root: Value, element: Type) -> tuple[Id, str]:
+        module, type = self.module, root.memref
+        storage = module.environment.spaces[type.space]
+        if root.op is None:
+            variable = self._buffer(root, element, storage)
+        elif root.op.name == "memref.alloca":
+            return self.local_array(element, -(-(type.count or 1) * type.element.bits // element.bits)), storage
+        elif root.op.name == "memref.get_global":
+            storage = "Private" if type.space is Space.CONSTANT else storage  # only that can have an initial value
+            variable = module.global_array(self._variables[root.op.props["name"]], storage, element)
+        else:
+            length = self._specialization.dynamic_length(element.bits // 8)
+            variable = module.variable(storage, module.unique("OpTypeArray", module.type(element), length))
+        self._globals.append(variable)
+        return variable, storage
+
+    def _buffer(self, param: Value, element: Type, storage: str) -> Id:
+        module = self.module
+        if element.bits in _STORAGE_CAPABILITIES:
+            module.require(_STORAGE_CAPABILITIES[element.bits])
+        array = module.declare("OpTypeRuntimeArray", module.type(element))
+        module.decorate(array, "ArrayStride", number(element.bits // 8))
+        variable = module.variable(storage, module.block([(array, 0)]))
+        module.name(variable, param.name)
+        module.decorate(variable, "DescriptorSet", number(0))
+        module.decorate(variable, "Binding", number(self._placements[param]["binding"]))
+        self._buffers[variable] = param.memref.space
+        return variable
+
+    def _decorate_buffers(self) -> None:
+        """Arguments may overlap, so what is true of a write to one buffer is true of them all."""
+        is_coherent = needs_coherence(self.function)
+        for variable, space in self._buffers.items():
+            if space is Space.CONSTANT or not self._writes_buffers:
+                self.module.decorate(variable, "NonWritable")
+                continue
+            if len(self._buffers) > 1:
+                self.module.decorate(variable, "Aliased")
+            if is_coherent:
+                self.module.decorate(variable, "Coherent")

@@ -1,0 +1,90 @@
+"""What passes between a Vulkan host and a kernel: bindings, push constants and specialization constants."""
+
+from collections.abc import Mapping, Sequence
+from functools import cached_property
+
+from gpucc.backends.spirv.encoding import Id, enum, number
+from gpucc.backends.spirv.module import Module
+from gpucc.core import Kernel
+from gpucc.diagnostics import Report, diagnose
+from gpucc.ir.nodes import Value
+from gpucc.ir.numbers import align_up
+from gpucc.ir.types import I1, I32, Type
+from gpucc.target import Target
+
+PUSH_BYTES_GUARANTEED, PUSH_BYTES_ALLOWED = 128, 256
+_DYNAMIC_SHARED_ID = 3  # 0, 1 and 2 are the block size
+
+
+def place_params(kernel: Kernel, target: Target, warn: Report) -> dict[Value, Mapping[str, int]]:
+    placements: dict[Value, Mapping[str, int]] = {}
+    end = 0
+    for param in kernel.params:
+        if param.role == "data":
+            placements[param.value] = {"binding": param.arg}
+        else:
+            size = max(param.size(target), 4)
+            placements[param.value] = {"push_offset": align_up(end, size)}
+            end = align_up(end, size) + size
+    needs = f"needs {end} bytes of push constants"
+    if end > PUSH_BYTES_ALLOWED:
+        raise kernel.function.error(f"{needs}, but {target.name} allows at most {PUSH_BYTES_ALLOWED}")
+    if end > PUSH_BYTES_GUARANTEED:
+        message = f"the kernel '{kernel.name}' {needs}, and Vulkan guarantees only {PUSH_BYTES_GUARANTEED}"
+        warn(diagnose("warning", kernel.function.loc, message))
+    return placements
+
+
+class Specialization:
+    """A module's specialization constants, each declared when it is first needed."""
+
+    def __init__(self, module: Module, kernels: Sequence[Kernel]) -> None:
+        self._module = module
+        self._default: Sequence[int] = (1, 1, 1)
+        fixed = {kernel.block_size: kernel for kernel in kernels if kernel.block_size}
+        is_open = [kernel for kernel in kernels if not kernel.block_size]
+        if module.environment.local_size_id or not is_open:
+            return
+        # The built-in below overrides the size of every entry point, so it must default to what the others fix.
+        if len(fixed) > 1:
+            problem = is_open[0].function.error(
+                f"leaves its block size open, which on {module.target.name} would override the different fixed sizes of"
+                " other kernels: use -t vulkan1.3, fix it with --block-size, or compile it apart with --kernel"
+            )
+            for size, kernel in fixed.items():
+                problem.note(kernel.function.loc, f"'{kernel.name}' has blocks of {list(size)}")
+            raise problem
+        self._default = next(iter(fixed), self._default)
+        sizes = module.declare("OpSpecConstantComposite", *self.block_size, type=module.vector(I32, 3))
+        module.decorate(sizes, "BuiltIn", enum("BuiltIn", "WorkgroupSize"))
+
+    def _constant(self, constant_id: int, default: int) -> Id:
+        result = self._module.declare("OpSpecConstant", number(default), type=self._module.type(I32))
+        self._module.decorate(result, "SpecId", number(constant_id))
+        return result
+
+    @cached_property
+    def block_size(self) -> list[Id]:
+        return [self._constant(axis, default) for axis, default in enumerate(self._default)]
+
+    @cached_property
+    def _dynamic_shared_bytes(self) -> Id:
+        return self._constant(_DYNAMIC_SHARED_ID, 0)
+
+    def set_block_size(self, function: Id, kernel: Kernel) -> None:
+        if not kernel.block_size and self._module.environment.local_size_id:
+            self._module.execution_mode(function, "LocalSizeId", *self.block_size)
+        else:
+            self._module.execution_mode(function, "LocalSize", *map(number, kernel.block_size or self._default))
+
+    def dynamic_length(self, element_bytes: int) -> Id:
+        """How many elements cover dynamic shared memory; at least one, since an array cannot be empty."""
+        module = self._module
+        zero, one, size, slack = (module.constant(I32, n) for n in (0, 1, element_bytes, element_bytes - 1))
+
+        def compute(name: str, *operands: Id, type: Type = I32) -> Id:
+            opcode = enum("Op", name)._replace(text=name.removeprefix("Op"))
+            return module.unique("OpSpecConstantOp", opcode, *operands, type=module.type(type))
+
+        count = compute("OpUDiv", compute("OpIAdd", self._dynamic_shared_bytes, slack), size)
+        return compute("OpSelect", compute("OpIEqual", count, zero, type=I1), one, count)

@@ -1,0 +1,123 @@
+"""Many inputs and targets: names the outputs, and turns each failure into diagnostics so that the rest go on."""
+
+import gc
+import os
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from functools import partial
+from typing import TYPE_CHECKING, NamedTuple
+
+from gpucc import backends, files
+from gpucc.backends.interface import BackEnd
+from gpucc.diagnostics import CompileError, Diagnostic, InternalError, error
+from gpucc.options import Options
+
+if TYPE_CHECKING:
+    from gpucc.ir.nodes import Op
+
+INPUT_ERROR, INTERNAL_ERROR = 1, 70  # exit statuses
+
+COMMON_EXTENSIONS = {"ir": "mlir", "reflect": "json"}  # of the kinds of output that every target has
+
+
+class Outcome:
+    """How the work on one input went."""
+
+    def __init__(self, path: str) -> None:
+        self.path = path
+        self.diagnostics: list[Diagnostic] = []
+        self.status = 0
+
+    @contextmanager
+    def catching(self) -> Iterator[None]:
+        try:
+            yield
+        except CompileError as problem:
+            self.diagnostics += problem.diagnostics
+            self.status = max(self.status, INPUT_ERROR)
+        except Exception as problem:
+            self.diagnostics.append(Diagnostic("internal error", files.display_name(self.path), _describe(problem)))
+            self.status = INTERNAL_ERROR
+
+
+def _describe(bug: Exception) -> str:
+    if isinstance(bug, InternalError):
+        return f"{bug}; this is a bug in gpucc"
+    from traceback import extract_tb
+
+    frame = extract_tb(bug.__traceback__)[-1]
+    return f"{bug!r:.300} at {os.path.basename(frame.filename)}:{frame.lineno}; this is a bug in gpucc"
+
+
+class Plan(NamedTuple):
+    """What to make of each input."""
+
+    targets: Sequence[str]  # empty if the input is to say
+    kinds: Sequence[str]
+    options: Options
+    named: Mapping[str, str]  # the path of each kind of output that the user has named
+    folder: str  # for the others
+
+    def outputs(self, path: str, target: str, back_end: BackEnd) -> dict[str, str]:
+        """The path of each kind of output. Raises LookupError if the target lacks one of the kinds."""
+        extensions = {**back_end.extensions, **COMMON_EXTENSIONS}
+        for kind in self.kinds:
+            if kind not in extensions:
+                raise LookupError(f"{target} has no output of the kind '{kind}'; it has {', '.join(extensions)}")
+        start = os.path.join(self.folder, f"{stem(path)}.{target}")
+        return {kind: self.named.get(kind) or f"{start}.{extensions[kind]}" for kind in self.kinds}
+
+
+def stem(path: str) -> str:
+    return "stdin" if path == files.STANDARD_STREAM else os.path.splitext(os.path.basename(path))[0]
+
+
+def compile_files(plan: Plan, paths: Sequence[str], jobs: int) -> Iterator[Outcome]:
+    """The outcomes come in the order of the inputs."""
+    if jobs == 1 or len(paths) == 1 or files.STANDARD_STREAM in paths:
+        for position, path in enumerate(paths):
+            yield _compile_file(plan, path, collect=position > 0)
+    else:
+        from concurrent.futures import ProcessPoolExecutor
+
+        with ProcessPoolExecutor(min(jobs, len(paths))) as pool:
+            yield from pool.map(partial(_compile_file, plan, collect=True), paths)
+
+
+def _compile_file(plan: Plan, path: str, collect: bool) -> Outcome:
+    if collect:  # the command runs with the collector off, and the last file's IR has cycles
+        gc.collect()
+    outcome = Outcome(path)
+    with outcome.catching():
+        for name in plan.targets:
+            backends.find(name)[0].prepare()
+        from gpucc import driver  # only now, so that LLVM is loading meanwhile
+
+        module = driver.load(files.read_source(path))
+        for name in plan.targets or _own_targets(plan, path, module):
+            with outcome.catching():
+                back_end, target = backends.find(name)
+                paths = plan.outputs(path, name, back_end)
+                made = driver.compile_module(module, back_end, target, paths, plan.options, outcome.diagnostics.extend)
+                if plan.folder:
+                    files.make_folder(plan.folder)
+                files.write_all({paths[kind]: data for kind, data in made.items()})
+    return outcome
+
+
+def _own_targets(plan: Plan, path: str, module: "Op") -> list[str]:
+    from gpucc.backends.attached import attached_targets
+
+    targets = attached_targets(module)
+    if not targets:
+        raise error(
+            module.loc, "there is no target: pass -t, as in -t sm_90, or give the gpu.module a target attribute"
+        )
+    for position, (name, location) in enumerate(targets.items()):
+        if position and plan.named:
+            raise error(location, f"-o and --reflect take one target, but the input has {', '.join(targets)}: pass -t")
+        try:
+            plan.outputs(path, name, backends.find(name)[0])
+        except LookupError as problem:
+            raise error(location, str(problem)) from None
+    return list(targets)

@@ -1,0 +1,23 @@
+"""The `gpucc` command."""
+
+import gc
+
+import click
+
+from gpucc import __version__
+from gpucc.cli.compile import compile_command
+from gpucc.cli.opt import opt_command
+from gpucc.cli.verify import verify_command
+
+
+@click.group(
+    commands=[compile_command, verify_command, opt_command], context_settings={"help_option_names": ["-h", "--help"]}
+)
+@click.version_option(__version__, message="gpucc %(version)s")
+def command() -> None:
+    """Compile kernels in MLIR's gpu dialect to PTX, HSACO or SPIR-V."""
+
+
+def main() -> None:
+    gc.disable()  # nearly all that a compilation allocates lives to its end
+    command(prog_name="gpucc")

@@ -1,0 +1,54 @@
+"""One input and one target: parse, verify, lower, emit."""
+
+import re
+import sys
+from collections.abc import Collection, Iterator
+
+from gpucc import limits
+from gpucc.backends.interface import BackEnd, Request
+from gpucc.diagnostics import Report, Source
+from gpucc.dialects import lookup
+from gpucc.frontend.parser import parse
+from gpucc.frontend.verifier import verify
+from gpucc.ir.nodes import Op
+from gpucc.options import Options
+from gpucc.target import Target
+
+SEPARATOR = "// -----"
+
+
+def load(source: Source, start: int = 0, stop: int | None = None) -> Op:
+    """Parses and verifies the source, or a part of it."""
+    sys.setrecursionlimit(max(sys.getrecursionlimit(), limits.RECURSION))
+    module = parse(source, lookup, start, stop)
+    verify(module)
+    return module
+
+
+def parts(source: Source, split: bool) -> Iterator[tuple[int, int]]:
+    """Where each part of the source starts and stops. If it is not to be `split` at separators, there is one."""
+    start = 0
+    for separator in re.finditer(rf"^[ \t]*{SEPARATOR}[ \t]*$", source.text, re.MULTILINE) if split else ():
+        yield start, separator.start()
+        start = separator.end()
+    yield start, len(source.text)
+
+
+def compile_module(
+    module: Op, back_end: BackEnd, target: Target, kinds: Collection[str], options: Options, warn: Report
+) -> dict[str, bytes]:
+    """Gives each kind of output: one of the back end's, `ir` or `reflect`. The module stays as it is."""
+    from gpucc.passes.pipeline import to_core
+
+    core = to_core(module, target, options)
+    emitted = back_end.emit(Request(core, [kind for kind in kinds if kind in back_end.extensions], options, warn))
+    outputs = dict(emitted.outputs)
+    if "ir" in kinds:
+        from gpucc.frontend.printer import print_module
+
+        outputs["ir"] = print_module(core.module).encode(errors="surrogateescape")
+    if "reflect" in kinds:
+        from gpucc.reflection import reflect
+
+        outputs["reflect"] = reflect(core, emitted.requires, emitted.placements)
+    return {kind: outputs[kind] for kind in kinds}

@@ -1,0 +1,11 @@
+"""What the user may choose about one compilation."""
+
+from typing import NamedTuple
+
+
+class Options(NamedTuple):
+    level: int = 3  # of optimisation
+    abi: str = "descriptor"  # or bare
+    kernels: tuple[str, ...] = ()  # the only ones to keep; empty for all
+    block_size: tuple[int, ...] | None = None  # for kernels whose input leaves it open
+    validate: bool = False

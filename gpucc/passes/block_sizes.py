@@ -1,0 +1,44 @@
+"""Finds the sizes that the input fixes for a kernel's launches."""
+
+import re
+from collections import defaultdict
+
+from gpucc.dialects.gpu.host import sizes_of
+from gpucc.ir.attributes import DenseArray, Opaque
+from gpucc.ir.nodes import Op, symbol_table, walk
+
+Sizes = tuple[int, ...]
+
+
+def launch_sizes(module: Op) -> dict[Op, Sizes]:
+    """The block size of each kernel whose launches all have the same constant one."""
+    found: dict[Op, set[tuple[int | None, ...]]] = defaultdict(set)
+    hosts = [module]
+    for host in hosts:
+        hosts += [op for op in host.body.ops if op.name == "builtin.module"]
+        devices = {op.symbol: symbol_table(op) for op in host.body.ops if op.name == "gpu.module"}
+        for op in (op for top in host.body.ops if not top.spec.is_symbol_table for op in walk(top)):
+            if op.name == "gpu.launch_func" and op.props["kernel"].path[0] in devices:
+                device, name = op.props["kernel"].path
+                found[devices[device][name]].add(tuple(size.constant for size in sizes_of(op, "blockSize")))
+    agreed = {kernel: sizes.pop() for kernel, sizes in found.items() if len(sizes) == 1}
+    return {kernel: tuple(size or 0 for size in sizes) for kernel, sizes in agreed.items() if None not in sizes}
+
+
+def declared_sizes(kernel: Op, name: str) -> Sizes | None:
+    """What the kernel's attributes say, for the name known_block_size or known_grid_size."""
+    claims: dict[str, Sizes] = {name: kernel.props[name]} if name in kernel.props else {}
+    for key in name, f"gpu.{name}":
+        if (attribute := kernel.attrs.get(key)) is not None:
+            is_ints = isinstance(attribute, DenseArray) and attribute.type.is_int
+            claims[key] = tuple(map(int, attribute.values)) if isinstance(attribute, DenseArray) and is_ints else ()
+    abi = kernel.attrs.get("spirv.entry_point_abi")
+    if name == "known_block_size" and isinstance(abi, Opaque):
+        for numbers in re.findall(r"workgroup_size\s*=\s*\[([^]]*)\]", abi.text):
+            claims["spirv.entry_point_abi"] = tuple(map(int, re.findall(r"-?[0-9]{1,18}", numbers)))
+    for key, sizes in claims.items():
+        if len(sizes) != 3 or min(sizes) < 1:
+            raise kernel.error(f"needs three sizes above zero in {key}")
+    if len(set(claims.values())) > 1:
+        raise kernel.error(f"has sizes that disagree: {', '.join(f'{list(v)} in {k}' for k, v in claims.items())}")
+    return next(iter(claims.values()), None)

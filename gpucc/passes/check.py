@@ -1,0 +1,117 @@
+"""The core checker: the only maker of `Core`, so that no back end sees an op, a type or a size that it cannot take."""
+
+import math
+from collections.abc import Iterable, Mapping
+
+from gpucc.core import ACCESSES, PARAM, SOURCE_NAME, Core, Kernel, Param, Variable, accessed, viewed
+from gpucc.dialects.gpu.kernels import is_kernel
+from gpucc.ir.attributes import DenseElements, Number, element_bits
+from gpucc.ir.nodes import Op, walk
+from gpucc.ir.numbers import align_up, fits
+from gpucc.ir.types import INDEX, SCALARS
+from gpucc.passes.legality import foreign_type, is_core, unsupported
+from gpucc.passes.rewriter import is_memref
+from gpucc.passes.symbols import SymbolGraph
+from gpucc.spaces import Space
+from gpucc.target import Target
+
+
+def check_core(module: Op, target: Target) -> Core:
+    (device,) = module.body.ops
+    functions = [op for op in device.body.ops if op.regions]
+    needs = {function: _check_function(function, target) for function in functions}
+    found = sorted((_variable(op) for op in device.body.ops if not op.regions), key=lambda v: -v.alignment)
+    variables, graph = {variable.name: variable for variable in found}, SymbolGraph(device)
+    kernels = [_kernel(op, graph.reachable([op]), needs, variables, target) for op in functions if is_kernel(op)]
+    constant_bytes = _laid_out(variable for variable in found if variable.space is Space.CONSTANT)
+    _check_limit(kernels[0].function, constant_bytes, target.limits.constant, "bytes of constant memory", target)
+    return Core(target, module, kernels, [op for op in functions if not is_kernel(op)], variables)
+
+
+def _check_function(function: Op, target: Target) -> tuple[int, bool]:
+    """Gives its bytes of private memory, and whether it uses dynamic shared memory."""
+    private_bytes, dynamic_shared, constants = 0, False, []
+    for value in (arg for block in function.regions[0] for arg in block.args):
+        if value.type not in SCALARS and not is_memref(value):
+            raise function.error(f"takes %{value.name}, but gpucc has no lowering for its type, {value.type}")
+    for op in walk(function):
+        if op.name == "arith.constant":  # the op that uses it is a better place for an error
+            constants.append(op)
+            continue
+        if foreign_type(op) or not is_core(op, target):
+            raise unsupported(op, target)
+        _check_operands(op, target)
+        if op.name == "memref.alloca":
+            type = op.result.memref
+            private_bytes = align_up(private_bytes, op.props["alignment"]) + (type.count or 0) * type.element.bits // 8
+        dynamic_shared |= op.name == "gpu.dynamic_shared_memory"
+    for op in constants:
+        if not isinstance(op.props["value"], Number):
+            raise op.error(f"cannot be compiled for {target.name}: its value must be a number")
+    return private_bytes, dynamic_shared
+
+
+def _check_operands(op: Op, target: Target) -> None:
+    for value in op.operands:
+        if value.type is INDEX and not fits(value.constant or 0, target.index_bits):
+            raise op.error(f"needs the index {value.constant}, but that of {target.name} has {target.index_bits} bits")
+    if op.name in ACCESSES and op.name != "memref.load" and accessed(op)[0].memref.space is Space.CONSTANT:
+        if not target.pointers and viewed(accessed(op)[0]).op:
+            raise op.error(
+                f"writes to a memref.global, which on {target.name} can only be read: pass it as an argument"
+            )
+        raise op.error("writes to constant memory")
+    is_constant = op.name == "memref.memory_space_cast" and op.operands[0].memref.space is Space.CONSTANT
+    if is_constant and not target.constant_is_generic:
+        raise op.error(f"hands on constant memory as a memref with no memory space, which {target.name} cannot do")
+
+
+def _variable(op: Op) -> Variable:
+    props, data = op.props, None
+    type, value = props["type"], props["initial_value"]
+    if isinstance(value, DenseElements):
+        bits = type.element.bits
+        data = b"".join(element_bits(e, type.element, bits).to_bytes(bits // 8, "little") for e in value.values)
+        data *= type.count // len(value.values)
+    is_public = props.get("sym_visibility", "public") == "public" and type.space is not Space.WORKGROUP
+    alignment, is_constant = props["alignment"], "constant" in props
+    return Variable(op.symbol, op.loc, type.space, type.element, type.count, alignment, data, is_constant, is_public)
+
+
+def _laid_out(variables: Iterable[Variable]) -> int:
+    end = 0
+    for variable in sorted(variables, key=lambda variable: -variable.alignment):
+        end = align_up(end, variable.alignment) + variable.size
+    return end
+
+
+def _kernel(
+    op: Op, reached: list[Op], needs: Mapping[Op, tuple[int, bool]], variables: Mapping[str, Variable], target: Target
+) -> Kernel:
+    functions, limits = [found for found in reached if found.regions], target.limits
+    used = (variables[found.symbol] for found in reached if not found.regions)
+    shared_bytes = _laid_out(variable for variable in used if variable.space is Space.WORKGROUP)
+    params, param_bytes = [], 0
+    for value, attrs in zip(op.body.args, op.props.get("arg_attrs", ()), strict=True):
+        about = attrs[PARAM]
+        param = Param(value, about["arg"].value, about["role"], about["dim"].value if "dim" in about else None)
+        params.append(param)
+        param_bytes = align_up(param_bytes, param.size(target)) + param.size(target)
+
+    block_size = op.props.get("known_block_size")
+    if block_size:
+        if min(block_size) < 1:
+            raise op.error(f"is launched with blocks of {list(block_size)}, but each size must be above zero")
+        _check_limit(op, math.prod(block_size), limits.threads, "threads in a block", target)
+        for axis, size, limit in zip("xyz", block_size, limits.block, strict=True):
+            _check_limit(op, size, limit, f"threads along {axis}", target)
+    _check_limit(op, shared_bytes, limits.shared, "bytes of static shared memory", target)
+    _check_limit(op, sum(needs[found][0] for found in functions), limits.private, "bytes of private memory", target)
+    _check_limit(op, param_bytes, limits.parameters, "bytes of parameters", target)
+    dynamic_shared = any(needs[found][1] for found in functions)
+    return Kernel(op, str(op.attrs[SOURCE_NAME]), params, block_size, functions[1:], shared_bytes, dynamic_shared)
+
+
+def _check_limit(kernel: Op, needed: int, limit: int | None, what: str, target: Target) -> None:
+    if limit is not None and needed > limit:
+        raise kernel.error(f"needs {needed} {what}, but {target.name} allows at most {limit}")

@@ -1,0 +1,73 @@
+"""Which ops are core on a target, and what to tell the user about one that is not."""
+
+from gpucc.diagnostics import CompileError
+from gpucc.ir.nodes import Op, types_of
+from gpucc.ir.types import SCALARS, BaseMemRefType, Type
+from gpucc.target import Target
+
+# Every back end takes these, on any scalar type.
+_ALWAYS = frozenset(
+    (
+        *("gpu.func", "gpu.return", "gpu.barrier", "gpu.dynamic_shared_memory"),
+        *("gpu.thread_id", "gpu.block_id", "gpu.block_dim", "gpu.grid_dim"),
+        *("func.func", "func.call", "func.return", "scf.if", "scf.while", "scf.condition", "scf.yield"),
+        *("memref.alloca", "memref.get_global", "memref.view", "memref.cast", "memref.memory_space_cast"),
+        *("memref.load", "memref.store", "memref.atomic_yield", "arith.constant", "arith.select", "ub.poison"),
+    )
+)
+_BRANCHES = ("cf.br", "cf.cond_br", "scf.execute_region")
+_HOST_ONLY = (
+    *("gpu.launch", "gpu.launch_func", "gpu.alloc", "gpu.dealloc", "gpu.memcpy", "gpu.memset", "gpu.wait"),
+    *("gpu.host_register", "gpu.host_unregister", "gpu.set_default_device", "vector.print"),
+)
+
+# For some ops, the values of one property that core allows.
+_VARIANTS = {
+    "arith.cmpf": ("predicate", ("oeq", "ogt", "oge", "olt", "ole", "one", "ueq", "ugt", "uge", "ult", "ule", "une")),
+    "arith.truncf": ("roundingmode", (None, "to_nearest_even")),
+    "memref.atomic_rmw": ("kind", ("addi", "andi", "ori", "xori", "mins", "minu", "maxs", "maxu", "assign")),
+}
+
+
+def _computed_types(op: Op) -> tuple[Type, ...]:
+    if op.name in ("arith.cmpi", "arith.cmpf"):
+        return types_of(op.operands)
+    return types_of(op.results) if op.name.startswith("memref.") else types_of((*op.operands, *op.results))
+
+
+def _odd_variant(op: Op) -> str:
+    key, allowed = _VARIANTS.get(op.name, ("", (None,)))
+    return "" if op.props.get(key) in allowed else op.props[key]
+
+
+def foreign_type(op: Op) -> Type | None:
+    """A type of the op's that no kernel can compute with."""
+    for value in (*op.operands, *op.results):
+        if value.type not in SCALARS and not isinstance(value.type, BaseMemRefType):
+            return value.type
+    return None
+
+
+def is_core(op: Op, target: Target) -> bool:
+    """For an op with no foreign type."""
+    if op.name in _ALWAYS:
+        return True
+    if op.name not in target.natives:
+        return target.branches and op.name in _BRANCHES
+    native = target.natives[op.name]
+    return all(type.text in native for type in _computed_types(op)) and not _odd_variant(op)
+
+
+def unsupported(op: Op, target: Target) -> CompileError:
+    if op.name in _HOST_ONLY:
+        return op.error("runs on the host, so it cannot be in a kernel or in a function that one calls")
+    if op.name in _BRANCHES:
+        reason = "its control flow must be structured: use scf ops, or an NVIDIA, AMD or OpenCL target"
+    elif type := foreign_type(op):
+        reason = f"gpucc has no lowering for the type {type}"
+    elif op.name in target.natives:
+        lacking = [type.text for type in _computed_types(op) if type.text not in target.natives[op.name]]
+        reason = f"gpucc has no lowering for it {f'on {lacking[0]}' if lacking else f'with {_odd_variant(op)}'}"
+    else:
+        reason = "gpucc has no lowering for it"
+    return op.error(f"cannot be compiled for {target.name}: {reason}")

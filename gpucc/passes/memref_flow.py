@@ -1,0 +1,51 @@
+"""Finds which buffers each memref value of a function may refer to."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+
+from gpucc.ir.cfg import successor_operands
+from gpucc.ir.nodes import Op, Value, walk
+from gpucc.passes.builder import Values
+from gpucc.passes.rewriter import is_memref
+
+
+def possible_roots(function: Op) -> dict[Value, list[Value]]:
+    """For each memref, those that it may come from and that come from no other. The function has been lowered."""
+    memrefs = list(filter(is_memref, function.body.args))
+    flows: dict[Value, list[Value]] = defaultdict(list)
+    for op in walk(function):
+        memrefs += filter(is_memref, op.results)
+        for sources, targets in _flows(op):
+            for source, target in zip(sources, targets, strict=True):
+                if is_memref(source):
+                    flows[source].append(target)
+    derived = {target for targets in flows.values() for target in targets}
+    roots: dict[Value, list[Value]] = defaultdict(list)
+    for root in (memref for memref in memrefs if memref not in derived):
+        pending = [root]
+        while pending:
+            found = roots[value := pending.pop()]
+            if not found or found[-1] is not root:
+                found.append(root)
+                pending += flows.get(value, ())
+    return roots
+
+
+def _flows(op: Op) -> Iterator[tuple[Values, Values]]:
+    """Pairs of lists: each value of the first may become its partner in the second."""
+    if op.name == "scf.for":
+        for sources in op.operands[3:], op.body.terminator.operands:
+            yield sources, op.body.args[1:]
+            yield sources, op.results
+    elif op.name == "scf.while":
+        after, passed = op.regions[1][0], op.body.terminator.operands[1:]
+        yield from ((op.operands, op.body.args), (after.terminator.operands, op.body.args))
+        yield from ((passed, after.args), (passed, op.results))
+    elif op.name in ("scf.if", "scf.execute_region"):
+        ends = (block.terminator for region in op.regions for block in region)
+        yield from ((end.operands, op.results) for end in ends if not end.successors)
+    elif op.successors:
+        yield from zip(successor_operands(op), (block.args for block in op.successors), strict=True)
+    else:  # a view, a select or a call
+        for result in filter(is_memref, op.results):
+            yield op.operands, [result] * len(op.operands)

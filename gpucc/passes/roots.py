@@ -1,0 +1,114 @@
+"""For targets with no pointers: makes each access name its buffer.
+
+A memref that is chosen at run time becomes the number of its root and an offset in bytes, and an access to it
+branches on that number. Such a target has no global memory of a module's own either, so globals become constants.
+"""
+
+from collections.abc import Mapping, Sequence
+from functools import partial
+from typing import NamedTuple
+
+from gpucc.core import ACCESSES, accessed, root_key
+from gpucc.ir.nodes import Op, Value, types_of
+from gpucc.ir.types import I8, INDEX, Type, flat_memref
+from gpucc.passes.builder import Values
+from gpucc.passes.flatten import byte_view
+from gpucc.passes.memref_flow import possible_roots
+from gpucc.passes.rewriter import Splitter, is_memref, map_device_modules, map_functions, with_body
+from gpucc.spaces import Space
+
+
+class _Place(NamedTuple):
+    number: Value
+    shift: Value
+
+
+def resolve_roots(module: Op, index_bits: int) -> Op:
+    def change(device: Op) -> Op:
+        variables = {op.symbol: _off_chip_constant(op) for op in device.body.ops if op.name == "memref.global"}
+        device = with_body(device, (variables.get(op.symbol, op) for op in device.body.ops))
+        return map_functions(device, lambda kernel: _Resolver(kernel, index_bits, variables).run())
+
+    return map_device_modules(module, change)
+
+
+def _off_chip_constant(op: Op) -> Op:
+    type = op.props["type"]
+    if type.space is not Space.GLOBAL:
+        return op
+    return op.with_parts({"type": flat_memref(type.element, Space.CONSTANT, type.count), "constant": True})
+
+
+class _Resolver(Splitter):
+    def __init__(self, kernel: Op, index_bits: int, variables: Mapping[str, Op]) -> None:
+        super().__init__(kernel, index_bits)
+        self._variables = variables
+        self._possible = possible_roots(kernel)
+        self._numbers: dict[Value | str, int] = {}
+        self._places: dict[Value, _Place] = {}
+
+    def run(self) -> Op:
+        return self.function.with_parts(regions=[self.body(self._enter)])
+
+    def _enter(self) -> Values:
+        params = [Value(old.type, old.name) for old in self.function.body.args]
+        self.values.update(zip(self.function.body.args, params, strict=True))
+        for old in filter(is_memref, self.function.body.args):
+            self._start(old)
+        return params
+
+    def _number(self, root: Value) -> int:
+        return self._numbers.setdefault(root_key(root), len(self._numbers))
+
+    def _start(self, root: Value) -> None:
+        self._places[root] = _Place(self.const(self._number(root)), self.const(0))
+
+    def part_types(self, type: Type) -> Sequence[Type]:
+        return INDEX, INDEX
+
+    def pack(self, old: Value) -> Values:
+        return self._places[old]
+
+    def unpack(self, old: Value, parts: Values) -> None:
+        self._places[old] = _Place(*parts)
+
+    def visit(self, op: Op) -> None:
+        if op.name in ACCESSES:
+            self._access(op)
+        elif op.spec.forwards or (op.name == "arith.select" and is_memref(op.result)):
+            self.forward(op)
+        elif not any(map(is_memref, op.results)):
+            self.copy(op)
+        elif op.operands:  # a cast, or a view
+            number, shift = self._places[op.operands[0]]
+            more = self.get(op.operands[1]) if op.name == "memref.view" else 0
+            self._places[op.result] = _Place(number, self.arith("addi", shift, more))
+        else:
+            self._start(op.result)
+            if op.name == "memref.alloca":
+                self.values[op.result] = self.alloca(op.result.type, op.props)
+
+    def _root(self, old: Value) -> Value:
+        """A global or dynamic shared memory is named anew, since the op that first named it may not dominate."""
+        if old.op is None or old.op.name == "memref.alloca":
+            return self.values[old]
+        type = self._variables[old.op.props["name"]].props["type"] if old.op.props else old.type
+        return self.value(old.op.name, (), type, **old.op.props)
+
+    def _access(self, op: Op) -> None:
+        memref, old_index = accessed(op)
+        element, place = memref.memref.element, self._places[memref]
+
+        def access(old_root: Value) -> Values:
+            root, index = self._root(old_root), self.get(old_index)
+            if root.memref.element is I8:
+                index = self.arith(
+                    "addi", index, self.arith("shrui", place.shift, (element.bits // 8).bit_length() - 1)
+                )
+            if root.memref.element is not element:
+                root = byte_view(self, root, self.const(0), element)
+            operands, regions = self.get_all(op.operands[:-2]), [self.region(region) for region in op.regions]
+            return self.create(op.name, [*operands, root, index], types_of(op.results), op.props, regions)
+
+        roots = {self._number(root): root for root in self._possible[memref]}
+        self.bind(op.results, self.switch(place.number, [(n, partial(access, roots[n])) for n in sorted(roots)]))

@@ -1,0 +1,71 @@
+"""Folds, computes equal things once, and removes what nothing needs."""
+
+from collections.abc import Hashable
+
+from gpucc.ir.nodes import Block, Op, Region, Value, types_of
+from gpucc.passes.builder import Values
+from gpucc.passes.rewriter import Rewriter, map_functions
+
+
+def simplify(module: Op, index_bits: int, share: bool = True) -> Op:
+    """Without `share`, equal ops stay apart."""
+
+    def change(function: Op) -> Op:
+        function = (_Simplifier if share else Rewriter)(function, index_bits).run()
+        _remove_dead(function.regions[0], set(), _ops_with_effects(function))
+        return function
+
+    return map_functions(module, change)
+
+
+class _Simplifier(Rewriter):
+    def __init__(self, function: Op, index_bits: int) -> None:
+        super().__init__(function, index_bits)
+        self._known: dict[Hashable, Values] = {}  # the pure ops that dominate this point
+
+    def fill(self, block: Block, joined: set[Block]) -> None:
+        size = len(self._known)
+        super().fill(block, joined)
+        while len(self._known) > size:
+            self._known.popitem()
+
+    def visit(self, op: Op) -> None:
+        condition = self.get(op.operands[0]).constant if op.name == "scf.if" else None
+        if condition is None:
+            self.copy(op)
+        elif taken := op.regions[1 - condition]:
+            self.bind(op.results, self.inline(taken[0]))
+
+    def emit(self, op: Op) -> Values:
+        if not op.spec.is_pure or op.name == "arith.constant":
+            return super().emit(op)
+        key = op.name, *op.operands, types_of(op.results), str(op.props or "")
+        if key not in self._known:
+            self._known[key] = super().emit(op)
+        return self._known[key]
+
+
+def _ops_with_effects(function: Op) -> set[Op]:
+    found: set[Op] = set()
+
+    def has_effect(op: Op) -> bool:
+        inner = [has_effect(inner) for region in op.regions for block in region for inner in block.ops]
+        if any(inner) or not (op.spec.is_removable or op.spec.is_terminator):
+            found.add(op)
+        return op in found
+
+    has_effect(function)
+    return found
+
+
+def _remove_dead(region: Region, live: set[Value], effects: set[Op]) -> None:
+    """One backward sweep, in place, over a region that is new and whose blocks come after their dominators."""
+    for block in reversed(region):
+        kept = []
+        for op in reversed(block.ops):
+            if op in effects or op.spec.is_terminator or not live.isdisjoint(op.results):
+                kept.append(op)
+                live.update(op.operands)
+                for inner in op.regions:
+                    _remove_dead(inner, live, effects)
+        block.ops = kept[::-1]

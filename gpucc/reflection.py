@@ -1,0 +1,42 @@
+"""What a host needs in order to launch each kernel, as JSON."""
+
+import json
+from collections.abc import Mapping, Sequence
+
+from gpucc.core import Core, Kernel, Param
+from gpucc.ir.nodes import Value
+from gpucc.ir.types import INDEX, MemRefType
+from gpucc.target import Target
+
+FORMAT = 1
+
+Placements = Mapping[Value, Mapping[str, int]]
+
+
+def reflect(core: Core, requires: Sequence[str] | None, placements: Placements) -> bytes:
+    """`requires` and `placements` are the back end's."""
+    document: dict[str, object] = {"format": FORMAT, "target": core.target.name}
+    if requires is not None:
+        document["requires"] = requires
+    document["kernels"] = [_kernel(kernel, core.target, placements) for kernel in core.kernels]
+    return (json.dumps(document, indent=2) + "\n").encode()
+
+
+def _kernel(kernel: Kernel, target: Target, placements: Placements) -> dict[str, object]:
+    params = [{**_param(param, target), **placements.get(param.value, {})} for param in kernel.params]
+    if kernel.dynamic_shared and target.dynamic_shared_param:
+        params.append({"role": "dynamic_shared", "type": "ptr"})
+    return {
+        "name": kernel.name,
+        "source_name": kernel.source_name,
+        "block_size": kernel.block_size,
+        "shared_bytes": kernel.shared_bytes,
+        "dynamic_shared": kernel.dynamic_shared,
+        "params": params,
+    }
+
+
+def _param(param: Param, target: Target) -> dict[str, object]:
+    type = param.value.type
+    name = "ptr" if isinstance(type, MemRefType) else f"i{target.index_bits}" if type is INDEX else type.text
+    return {"arg": param.arg, "role": param.role, **({} if param.dim is None else {"dim": param.dim}), "type": name}
