@@ -5,15 +5,13 @@ import os
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from functools import partial
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
-from gpucc import backends, files
+from gpucc import backends, driver, files
 from gpucc.backends.interface import BackEnd
 from gpucc.diagnostics import CompileError, Diagnostic, InternalError, error
+from gpucc.ir.nodes import Op
 from gpucc.options import Options
-
-if TYPE_CHECKING:
-    from gpucc.ir.nodes import Op
 
 INPUT_ERROR, INTERNAL_ERROR = 1, 70  # exit statuses
 
@@ -79,8 +77,10 @@ def compile_files(plan: Plan, paths: Sequence[str], jobs: int) -> Iterator[Outco
             yield _compile_file(plan, path, collect=position > 0)
     else:
         from concurrent.futures import ProcessPoolExecutor
+        from multiprocessing import get_context
 
-        with ProcessPoolExecutor(min(jobs, len(paths))) as pool:
+        # A forked worker would share this process's LLVM child.
+        with ProcessPoolExecutor(min(jobs, len(paths)), get_context("spawn"), gc.disable) as pool:
             yield from pool.map(partial(_compile_file, plan, collect=True), paths)
 
 
@@ -89,10 +89,6 @@ def _compile_file(plan: Plan, path: str, collect: bool) -> Outcome:
         gc.collect()
     outcome = Outcome(path)
     with outcome.catching():
-        for name in plan.targets:
-            backends.find(name)[0].prepare()
-        from gpucc import driver  # only now, so that LLVM is loading meanwhile
-
         module = driver.load(files.read_source(path))
         for name in plan.targets or _own_targets(plan, path, module):
             with outcome.catching():
@@ -105,7 +101,7 @@ def _compile_file(plan: Plan, path: str, collect: bool) -> Outcome:
     return outcome
 
 
-def _own_targets(plan: Plan, path: str, module: "Op") -> list[str]:
+def _own_targets(plan: Plan, path: str, module: Op) -> list[str]:
     from gpucc.backends.attached import attached_targets
 
     targets = attached_targets(module)

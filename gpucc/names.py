@@ -20,7 +20,7 @@ class Namespace:
 
 
 def identifier(name: str, also: str = "") -> str:
-    """A name that every output format accepts: the same one, if it is a C identifier that may `also` have some signs."""
+    """A name that every output format accepts: the same one, if it is a C identifier, which may `also` have signs."""
     plain = re.sub(rf"[^\w{also}]", "_", name, flags=re.ASCII)
     return plain if re.match(r"[A-Za-z]|\D.", plain) else "_" + (plain or "_")
 

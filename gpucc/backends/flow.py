@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
-from typing import Generic, TypeVar
+from typing import ClassVar, Generic, TypeVar
 
 from gpucc.ir.attributes import element_bits
 from gpucc.ir.cfg import successor_operands
@@ -186,7 +186,7 @@ class FunctionWriter(ABC, Generic[Name, Line]):
 
         return self._loop(types_of(op.results), [self.atomic_load(op)], attempt, lambda seen: seen)
 
-    _STRUCTURED = {
+    _STRUCTURED: ClassVar = {
         "scf.execute_region": _execute_region,
         "scf.if": _if,
         "scf.while": _while,

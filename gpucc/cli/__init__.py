@@ -1,23 +1,27 @@
 """The `gpucc` command."""
 
 import gc
-
-import click
-
-from gpucc import __version__
-from gpucc.cli.compile import compile_command
-from gpucc.cli.opt import opt_command
-from gpucc.cli.verify import verify_command
-
-
-@click.group(
-    commands=[compile_command, verify_command, opt_command], context_settings={"help_option_names": ["-h", "--help"]}
-)
-@click.version_option(__version__, message="gpucc %(version)s")
-def command() -> None:
-    """Compile kernels in MLIR's gpu dialect to PTX, HSACO or SPIR-V."""
+import sys
+from contextlib import suppress
+from itertools import pairwise
 
 
 def main() -> None:
     gc.disable()  # nearly all that a compilation allocates lives to its end
-    command(prog_name="gpucc")
+    _prepare_back_ends(sys.argv[1:])
+    from gpucc.cli.group import group
+
+    try:
+        group(prog_name="gpucc")
+    finally:
+        gc.freeze()  # or Python would search it all for cycles on the way out
+
+
+def _prepare_back_ends(words: list[str]) -> None:
+    """Loading LLVM is half of a short run, so it starts before click is even imported. A missed target starts later."""
+    from gpucc import backends
+
+    for flag, name in pairwise(words):
+        if flag in ("-t", "--target"):
+            with suppress(LookupError, OSError):
+                backends.find(name)[0].prepare()

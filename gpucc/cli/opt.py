@@ -1,22 +1,19 @@
 """`gpucc opt`."""
 
 from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING
 
 import click
 
-from gpucc import files
+from gpucc import driver, files
 from gpucc.batch import Outcome
 from gpucc.cli.report import finish
 from gpucc.cli.verify import split_option
-
-if TYPE_CHECKING:
-    from gpucc.ir.nodes import Op
+from gpucc.ir.nodes import Op
 
 _INDEX_BITS = 64  # with no target, `index` folds as it does upstream
 
 
-def _passes(lists: Sequence[str]) -> list["Callable[[Op, int], Op]"]:
+def _passes(lists: Sequence[str]) -> list[Callable[[Op, int], Op]]:
     names = [name for text in lists for name in text.split(",")]
     if not names:
         return []
@@ -36,7 +33,6 @@ def _passes(lists: Sequence[str]) -> list["Callable[[Op, int], Op]"]:
 @click.option("-o", "output", metavar="FILE", default=files.STANDARD_STREAM, help="By default, standard output.")
 def opt_command(path: str, lists: Sequence[str], generic: bool, split: bool, output: str) -> None:
     """Parse and check INPUT, run passes on it, and print it. An INPUT of - is standard input."""
-    from gpucc import driver
     from gpucc.frontend.printer import print_module
 
     passes, outcome, texts = _passes(lists), Outcome(path), []

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import click
 
-from gpucc import files
+from gpucc import driver, files
 from gpucc.batch import Outcome
 from gpucc.cli.report import finish
 
@@ -22,8 +22,6 @@ def verify_command(inputs: Sequence[str], split: bool) -> None:
 
 
 def _verify(path: str, split: bool) -> Outcome:
-    from gpucc import driver
-
     outcome = Outcome(path)
     with outcome.catching():
         source = files.read_source(path)

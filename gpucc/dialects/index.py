@@ -7,27 +7,10 @@ from gpucc.ir.nodes import Op
 from gpucc.ir.opdef import OpDef, Trait
 from gpucc.ir.types import INDEX
 
+_BINARY = "add sub mul divs divu ceildivs ceildivu floordivs rems remu mins minu maxs maxu shl shrs shru and or xor"
+
 # Each binary op, and the one of `arith` that means the same.
-AS_ARITH = {
-    f"index.{name}": f"arith.{name}i"
-    for name in [
-        "add",
-        "sub",
-        "mul",
-        "divs",
-        "divu",
-        "ceildivs",
-        "ceildivu",
-        "floordivs",
-        "rems",
-        "remu",
-        "mins",
-        "minu",
-        "maxs",
-        "maxu",
-    ]
-    + ["shl", "shrs", "shru", "and", "or", "xor"]
-}
+AS_ARITH = {f"index.{name}": f"arith.{name}i" for name in _BINARY.split()}
 
 
 def _check_cast(op: Op, scope: Scope) -> None:

@@ -189,7 +189,7 @@ class Enum(Property):
     def decode(self, attribute: Attribute) -> Any:
         if isinstance(self._form, Type):
             position = Int(self._form).decode(attribute)
-            return self.cases[position] if position in range(len(self.cases)) else None
+            return self.cases[position] if position is not None and 0 <= position < len(self.cases) else None
         words = self._words(attribute)
         return words[0] if len(words) == 1 else None
 

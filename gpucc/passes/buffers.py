@@ -3,7 +3,7 @@
 from gpucc.dialects import lookup
 from gpucc.dialects.gpu.kernels import ATTRIBUTION_PROPS, attributions
 from gpucc.ir.attributes import UNIT, Number
-from gpucc.ir.nodes import Op, Value, symbol_table, walk
+from gpucc.ir.nodes import Op, Props, Value, symbol_table, walk
 from gpucc.ir.types import MemorySpace, MemRefType
 from gpucc.names import Namespace, identifier
 from gpucc.passes.builder import Values
@@ -12,6 +12,7 @@ from gpucc.passes.rewriter import Rewriter, map_device_modules, map_functions, w
 from gpucc.spaces import SPELLINGS, Space
 
 _ALLOCATIONS = ("memref.alloc", "memref.alloca")
+_ON_CHIP = (Space.WORKGROUP, Space.PRIVATE)
 
 
 def place_buffers(module: Op, index_bits: int) -> Op:
@@ -39,7 +40,8 @@ class _Placer(Rewriter):
         inputs = function.body.args[: len(function.props["function_type"].inputs)]
         self.bind(inputs, new := self.declare(inputs))
         for space, values in attributions(function, len(inputs)).items():
-            for value, attrs in zip(values, function.props.get(f"{space.value}_attrib_attrs") or [{}] * len(values)):
+            dictionaries: list[Props] = function.props.get(f"{space.value}_attrib_attrs") or [{}] * len(values)
+            for value, attrs in zip(values, dictionaries, strict=True):
                 if value.memref.space not in (space, Space.DEFAULT):
                     raise function.error(f"has %{value.name} as a {space.value} attribution, but it is {value.type}")
                 align = attrs.get("llvm.align")
@@ -51,7 +53,7 @@ class _Placer(Rewriter):
             space = op.result.memref.space
             if op.name == "memref.alloca" and space is Space.DEFAULT:
                 space = Space.PRIVATE
-            if space not in (Space.WORKGROUP, Space.PRIVATE):
+            if space not in _ON_CHIP:
                 raise op.error(f"cannot make {op.result.type} on the device: use a private or workgroup memref.alloca")
             self._place(op, op.result, space, self.get_all(op.group("dynamicSizes")), op.props.get("alignment"))
         elif op.name != "memref.dealloc" or getattr(op.operands[0].type, "space", None) not in _ON_CHIP:
@@ -78,9 +80,6 @@ class _Placer(Rewriter):
         for cast, wanted in ("memref.memory_space_cast", fixed), ("memref.cast", old.type):
             buffer = buffer if buffer.type is wanted else self.value(cast, [buffer], wanted)
         self.values[old] = buffer
-
-
-_ON_CHIP = (Space.WORKGROUP, Space.PRIVATE)
 
 
 def _check_lifetimes(function: Op) -> None:

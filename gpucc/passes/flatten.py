@@ -152,6 +152,10 @@ class _Flattener(Splitter):
         self._descriptors[old] = self._describe(old.memref, parts[0], parts[1:])
 
     def _enter_kernel(self) -> Values:
+        return [param for arg, old in enumerate(self.function.body.args) for param in self._argument(arg, old)]
+
+    def _argument(self, arg: int, old: Value) -> Values:
+        """Binds an argument of a kernel, and gives the parameters that the ABI has for it."""
         params: list[Value] = []
 
         def add(type: Type, role: str, dim: int | None = None) -> Value:
@@ -161,19 +165,18 @@ class _Flattener(Splitter):
             self._params.append({PARAM: {"arg": Number(arg, I64), "role": role, **place}})
             return params[-1]
 
-        for arg, old in enumerate(self.function.body.args):
-            if not is_memref(old):
-                self.values[old] = self._from_memory(add(I8 if old.type is I1 else old.type, "value"), old.type)
-                continue
-            type = self._check(old.type)
-            if type.space in (Space.WORKGROUP, Space.PRIVATE):
-                raise self.function.error(f"takes %{old.name} in {type.space.value} memory, which no host can pass")
-            flat = self._flat(type, Space.GLOBAL if type.space is Space.DEFAULT else type.space)
-            if self._descriptor_abi:
-                add(flat, "allocated")
-            base = add(flat, "data")
-            given = [(f, add(INDEX, f.role, f.dim)) for f in fields(type) if f.is_passed or self._descriptor_abi]
-            self.unpack(old, [base, *(value for field, value in given if field.is_passed)])
+        if not is_memref(old):
+            self.values[old] = self._from_memory(add(I8 if old.type is I1 else old.type, "value"), old.type)
+            return params
+        type = self._check(old.type)
+        if type.space in (Space.WORKGROUP, Space.PRIVATE):
+            raise self.function.error(f"takes %{old.name} in {type.space.value} memory, which no host can pass")
+        flat = self._flat(type, Space.GLOBAL if type.space is Space.DEFAULT else type.space)
+        if self._descriptor_abi:
+            add(flat, "allocated")
+        base = add(flat, "data")
+        given = [(f, add(INDEX, f.role, f.dim)) for f in fields(type) if f.is_passed or self._descriptor_abi]
+        self.unpack(old, [base, *(value for field, value in given if field.is_passed)])
         return params
 
     # Accesses

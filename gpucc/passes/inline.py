@@ -11,7 +11,7 @@ from gpucc.passes.symbols import SymbolGraph
 
 
 def inline(module: Op, index_bits: int, only_for: str = "") -> Op:
-    """Inlines into kernels every function, or `only_for` those that reach an op of that name. Leaves recursion alone."""
+    """Inlines into kernels every function, or `only_for` those that reach an op of that name. Recursion stays."""
 
     def change(device: Op) -> Op:
         graph = SymbolGraph(device)

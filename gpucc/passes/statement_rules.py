@@ -39,7 +39,7 @@ def _updated(b: Rewriter, op: Op, old: Value) -> Value:
     """What an atomic leaves in memory."""
     if op.regions:
         return b.inline(op.body, [old])[0]
-    kind = op.props["kind"]
+    kind: str = op.props["kind"]
     return op.operands[0] if kind == "assign" else b.arith(_ARITH_NAMES.get(kind, kind), old, op.operands[0])
 
 

@@ -40,7 +40,7 @@ def main() -> None:
     while sys.stdin.buffer.peek(1):  # type: ignore[union-attr]
         marshal.dump(compile_job(*marshal.load(sys.stdin.buffer)), answers)
         answers.flush()
-    os._exit(0)
+    os._exit(0)  # with no teardown
 
 
 if __name__ == "__main__":

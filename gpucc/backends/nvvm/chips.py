@@ -1,4 +1,4 @@
-"""NVIDIA's chips. For each, LLVM writes the oldest PTX version that has it, so that the most drivers load the output."""
+"""NVIDIA's chips. For each, LLVM writes the oldest PTX version that has it, which the most drivers load."""
 
 from gpucc.backends.llvm.instructions import NATIVES
 from gpucc.names import identifier

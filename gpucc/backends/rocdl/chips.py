@@ -33,10 +33,12 @@ SPACES = {Space.DEFAULT: 0, Space.GLOBAL: 1, Space.WORKGROUP: 3, Space.CONSTANT:
 _STACK_RESERVE = 1 << 10  # of private memory, for what LLVM adds to a frame
 
 
+# The dotted names that are LLVM's own, among them those that it derives from a kernel's.
+_RESERVED = r"(llvm|amdgpu|)\..*|.*\.(kd|(num|numbered|private|uses|has)_\w+)"
+
+
 def _entry_name(name: str) -> str:
-    """A dot is out, since LLVM derives symbols such as NAME.kd; and the metadata would take `true` for no string."""
-    legal = identifier(name, also="$")
-    return legal + "_" if re.fullmatch(r"(?i)y|n|yes|no|true|false|on|off|null|inf|infinity|nan", legal) else legal
+    return identifier(name, also="$" if re.fullmatch(_RESERVED, name) else "$.")
 
 
 def target(name: str) -> Target:

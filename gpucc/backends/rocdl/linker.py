@@ -38,10 +38,10 @@ class _Linker:
             if symbol.section == elf.SHN_UNDEF:
                 raise UndefinedSymbol(symbol.name.decode(errors="replace"))
         self._relocations = [
-            (self._input[section.info], *row)
+            (self._input[section.info], offset, type, symbol, addend)
             for section in self._input
             if section.type == elf.SHT_RELA and self._input[section.info].flags & elf.SHF_ALLOC
-            for row in elf.RELOCATION.iter_unpack(section.data)
+            for offset, type, symbol, addend in elf.RELOCATION.iter_unpack(section.data)
         ]
         self._dynsym = Section(b".dynsym", elf.SHT_DYNSYM, elf.SHF_ALLOC, 8, elf.SYMBOL.size)
         self._hash = Section(b".hash", elf.SHT_HASH, elf.SHF_ALLOC, 4, 4)

@@ -74,7 +74,7 @@ class Module:
         self._memory_model = [Instruction("OpMemoryModel", operands)]
 
     def entry_point(self, model: str, function: Id, name: str, interface: Iterable[Id]) -> None:
-        operands = enum("ExecutionModel", model), function, string(name), *interface
+        operands: list[Operand] = [enum("ExecutionModel", model), function, string(name), *interface]
         self._entry_points.append(Instruction("OpEntryPoint", operands))
 
     def execution_mode(self, function: Id, mode: str, *operands: Operand) -> None:
