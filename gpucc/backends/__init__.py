@@ -28,7 +28,3 @@ def find(name: str) -> tuple[BackEnd, Target]:
     if close:
         raise LookupError(f"unknown target '{name}'; the nearest known ones are {', '.join(sorted(close))}")
     raise LookupError(f"unknown target '{name}'; the known ones are {', '.join(known)}")
-
-
-def target_names() -> list[str]:
-    return [chip for package in _REGISTRY for chip in _load(package).chips]

@@ -111,6 +111,7 @@ def _show_bound(out: Printer, op: Op, prop: str, slot: str, keyword: str) -> str
 
 def _parse_for(p: Parser, draft: Draft) -> None:
     counter = p.use()
+    p.origins.trailing()
     p.expect("=")
     _parse_bound(p, draft, *LOOP_BOUNDS[0], "max")
     p.expect("to")

@@ -4,7 +4,7 @@ import operator
 from collections.abc import Callable
 
 from gpucc.dialects.common import FASTMATH, FASTMATH_SYNTAX
-from gpucc.frontend.formats import Custom, Draft
+from gpucc.frontend.formats import Custom, Draft, implied
 from gpucc.frontend.parser import Parser
 from gpucc.frontend.printer import Printer
 from gpucc.frontend.properties import FLAG, TYPED, Enum, FlagSet, Property
@@ -161,7 +161,7 @@ OPS = [
     OpDef(
         "arith.constant",
         "-> result:any",
-        ("attrs $value", Custom(_infer_constant, lambda out, op: "")),
+        ("attrs $value", implied(_infer_constant)),
         Trait.PURE,
         props={"value": TYPED},
         check=_check_constant,

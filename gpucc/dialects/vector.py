@@ -1,15 +1,16 @@
 """The common ops of the `vector` dialect."""
 
 import math
+from collections.abc import Sequence
 
 from gpucc.dialects import common
 from gpucc.dialects.common import ACCESS, ALIGNMENT, FASTMATH, FASTMATH_SYNTAX, check_access
-from gpucc.frontend.formats import Custom, Draft
+from gpucc.frontend.formats import Custom, Draft, implied
 from gpucc.frontend.parser import Parser
 from gpucc.frontend.printer import Printer
 from gpucc.frontend.properties import BOOL, I64_ARRAY, MAP, STRING, AngledEnum, Int, ListOf
 from gpucc.frontend.verifier import Scope
-from gpucc.ir.affine import AffineMap, Dim
+from gpucc.ir.affine import AffineExpr, AffineMap, Dim
 from gpucc.ir.attributes import dictionary_text
 from gpucc.ir.nodes import Op, Value
 from gpucc.ir.opdef import OpDef, Trait
@@ -74,6 +75,12 @@ def _check_position(op: Op, scope: Scope) -> None:
         raise op.error(f"finds no {part.type} at that position of {whole.type}")
 
 
+def _mask_type(vector: VectorType, order: Sequence[AffineExpr]) -> VectorType:
+    """A transfer's mask has the vector's dimensions that are not broadcast, in the memref's order."""
+    moved = sorted((expr.position, dim) for dim, expr in enumerate(order[: len(vector.shape)]) if isinstance(expr, Dim))
+    return _gathered([(vector, dim) for _, dim in moved], I1)
+
+
 def _transfer_types(first: str, second: str) -> Custom:
     """Parses the types of a transfer, and fills in what follows from them."""
 
@@ -90,9 +97,8 @@ def _transfer_types(first: str, second: str) -> Custom:
         results = order.results if isinstance(order, AffineMap) else ()
         if "in_bounds" not in draft.attrs:
             draft.props["in_bounds"] = [0] * len(results)
-        if draft.uses.get("mask"):  # it has the vector's dimensions that are read, in the memref's order
-            read = sorted((e.position, dim) for dim, e in enumerate(results[:rank]) if isinstance(e, Dim))
-            draft.types["mask"] = [_gathered([(vector, dim) for _, dim in read], I1)]
+        if draft.uses.get("mask"):
+            draft.types["mask"] = [_mask_type(vector, results)]
 
     return Custom(parse, lambda out, op: f" {op.operand(first).type}, {op.operand(second).type}")
 
@@ -102,6 +108,9 @@ def _check_transfer(op: Op, scope: Scope) -> None:
     check_access(op, scope)
     if order.dims != len(op.group("indices")) or len(order.results) != len(op.props["in_bounds"]):
         raise op.error("needs its permutation_map to have a dimension for each index, and a result for each in_bounds")
+    vector = op.operand("vector").type
+    assert isinstance(vector, VectorType)
+    common.check_types(op, "its mask", op.group("mask"), [_mask_type(vector, order.results)] * len(op.group("mask")))
 
 
 def _parse_traits(p: Parser, draft: Draft) -> None:
@@ -204,7 +213,7 @@ OPS = [
     OpDef(
         "vector.outerproduct",
         "lhs:vector rhs:any acc?:=result -> result:vector",
-        ("$lhs, $rhs{{, $acc}} attrs : type($lhs), type($rhs)", Custom(_infer_outer_product, lambda out, op: "")),
+        ("$lhs, $rhs{{, $acc}} attrs : type($lhs), type($rhs)", implied(_infer_outer_product)),
         Trait.PURE,
         props={"kind": _KIND.optional()},
     ),

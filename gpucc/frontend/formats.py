@@ -67,6 +67,11 @@ class Custom(NamedTuple):
     covers: tuple[str, ...] = ()  # the properties that it writes, which the attribute dictionary then leaves out
 
 
+def implied(infer: Parse) -> Custom:
+    """A part with no text, which fills in what follows from the parts before it."""
+    return Custom(infer, lambda out, op: "")
+
+
 Syntax: TypeAlias = "str | Custom | tuple[str | Custom, ...]"
 
 

@@ -21,7 +21,7 @@ _TOKEN = re.compile(
       | . | )""",
     re.VERBOSE | re.ASCII,
 )
-_BRACKET = re.compile(rf"{_STRING}|//[^\n]*|->|[<>()\[\]{{}}]")
+_BRACKET = re.compile(rf"{_STRING}|//[^\n]*|->|[<>()\[\]{{}}\"]")
 _CLOSERS = {"<": ">", "(": ")", "[": "]", "{": "}"}
 _ESCAPES = {b"n": b"\n", b"t": b"\t", b'"': b'"', b"\\": b"\\"}
 
@@ -166,6 +166,6 @@ class Lexer:
                 if not awaited:
                     self.seek(match.end())
                     return self.text[start : match.end()]
-            elif match[0] in (")", "]", "}"):
+            elif match[0] in (")", "]", "}", '"'):
                 raise self.error(f"expected '{awaited[-1]}', but found '{match[0]}'", match.start())
         raise self.error(f"this '{self.token}' is never closed")

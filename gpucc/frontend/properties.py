@@ -7,6 +7,7 @@ import re
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, Self
 
+from gpucc.frontend.literals import parse_element
 from gpucc.ir.affine import AffineMap, IntegerSet
 from gpucc.ir.attributes import (
     UNIT,
@@ -137,7 +138,7 @@ class Int(Property):
         return Number(value, self._type)
 
     def parse(self, p: Parser) -> Any:
-        return super().parse(p) if self._type is I1 else p.integer()
+        return parse_element(p, self._type)
 
     def show(self, value: int) -> str:
         return super().show(value) if self._type is I1 else str(value)

@@ -36,6 +36,18 @@ def reverse_postorder(region: Region) -> list[Block]:
     return order[::-1]
 
 
+def may_repeat(region: Region) -> list[Block]:
+    """The blocks that lie, in reverse postorder, between the ends of a backward branch. Among them are all in loops."""
+    order = reverse_postorder(region)
+    number = {block: i for i, block in enumerate(order)}
+    found, earliest = [], len(order)
+    for block in reversed(order):
+        earliest = min([earliest, *(number[successor] for successor in block.terminator.successors)])
+        if earliest <= number[block]:
+            found.append(block)
+    return found
+
+
 def predecessors(blocks: Sequence[Block]) -> dict[Block, list[Block]]:
     found: dict[Block, list[Block]] = {block: [] for block in blocks}
     for block in blocks:

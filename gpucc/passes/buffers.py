@@ -1,14 +1,18 @@
 """Gives each buffer its home: one in workgroup memory becomes a global, and a private one an alloca of fixed size."""
 
+from collections.abc import Iterator, Sequence
+from functools import cache, partial
+
 from gpucc.dialects import lookup
 from gpucc.dialects.gpu.kernels import ATTRIBUTION_PROPS, attributions
 from gpucc.ir.attributes import UNIT, Number
-from gpucc.ir.nodes import Op, Props, Value, symbol_table, walk
+from gpucc.ir.cfg import may_repeat
+from gpucc.ir.nodes import Block, Op, Props, Value, symbol_table, walk
 from gpucc.ir.types import MemorySpace, MemRefType
 from gpucc.names import Namespace, identifier
 from gpucc.passes.builder import Values
 from gpucc.passes.memref_flow import possible_roots
-from gpucc.passes.rewriter import Rewriter, map_device_modules, map_functions, with_body
+from gpucc.passes.rewriter import Rewriter, is_memref, map_device_modules, map_functions, with_body
 from gpucc.spaces import SPELLINGS, Space
 
 _ALLOCATIONS = ("memref.alloc", "memref.alloca")
@@ -84,18 +88,18 @@ class _Placer(Rewriter):
 
 def _check_lifetimes(function: Op) -> None:
     """An allocation in a loop gives the same buffer each time round, so no iteration may hand it to the next."""
-    roots: dict[Value, list[Value]] | None = None
-    for loop in walk(function):
-        for region in loop.regions[:1]:
-            is_loop = loop.name in ("scf.for", "scf.while")
-            repeated = [block for other in loop.regions for block in other] if is_loop else region[1:]
-            carried = [arg for block in (region if is_loop else repeated) for arg in block.args]
-            if not any(isinstance(arg.type, MemRefType) for arg in carried):
-                continue
-            roots = possible_roots(function) if roots is None else roots
-            sources = {root for arg in carried for root in roots.get(arg, ())}
-            for op in (inner for block in repeated for top in block.ops for inner in walk(top)):
-                if op.name in _ALLOCATIONS and op.result in sources:
-                    raise op.error(
-                        "makes a buffer that a loop may carry into its next iteration: make it before the loop"
-                    )
+    roots = cache(partial(possible_roots, function))
+    for repeated, carried in _loops(function):
+        sources = {root for value in filter(is_memref, carried) for root in roots()[value]}
+        for op in (op for block in repeated for top in block.ops for op in walk(top)) if sources else ():
+            if op.name in _ALLOCATIONS and op.result in sources:
+                raise op.error("makes a buffer that a loop may carry into its next iteration: make it before the loop")
+
+
+def _loops(function: Op) -> Iterator[tuple[Sequence[Block], Values]]:
+    """The blocks of each loop, and the values that may come from an earlier iteration."""
+    for op in walk(function):
+        if op.name in ("scf.for", "scf.while"):
+            yield [region[0] for region in op.regions], op.body.args
+        elif op.regions and (blocks := may_repeat(op.regions[0])):
+            yield blocks, [arg for block in blocks for arg in block.args]

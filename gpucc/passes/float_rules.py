@@ -92,7 +92,8 @@ def _remainder(b: Rewriter, op: Op) -> Values:
     return [b.cast("bitcast", b.select(is_defined, bits, _quiet_nan(type)), type)]
 
 
-# bf16 is the upper half of an f32. To reach it from a wider type, earlier steps round to odd, which loses nothing.
+# bf16 is the upper half of an f32. A wider number gets there by way of f32, to which it is first rounded to odd:
+# with two digits to spare, that does not change how it then rounds to the nearest.
 
 
 def _extend(b: Rewriter, op: Op) -> Values:
@@ -100,16 +101,21 @@ def _extend(b: Rewriter, op: Op) -> Values:
     return [b.cast("extf", b.cast("bitcast", bits, F32), op.result.type)]
 
 
+def _round_to_odd(b: Rewriter, bits: Value, lost: Value) -> Value:
+    """Clears the low bits that are `lost`, and sets the next one if any of them was set."""
+    sticky = b.arith("addi", b.arith("andi", bits, lost), lost)
+    return b.arith("andi", b.arith("ori", bits, sticky), b.arith("xori", lost, -1))
+
+
 def _truncate(b: Rewriter, op: Op) -> Values | None:
     (value,) = op.operands
     if op.props.get("roundingmode", "to_nearest_even") != "to_nearest_even":
         return None
-    single = b.cast("truncf", value, F32)
-    bits = _bits(b, single)
     if value.type is F64:
-        wanted, got = (b.value("math.absf", [x], F64) for x in (value, b.cast("extf", single, F64)))
-        towards_zero = b.arith("subi", bits, b.resize(b.compare("ogt", got, wanted), I32))
-        bits = b.arith("ori", towards_zero, b.resize(b.compare("one", got, wanted), I32))
+        lost = b.const((1 << MANTISSA_BITS[F64] - MANTISSA_BITS[F16] - 2) - 1, I64)
+        single = b.cast("truncf", b.cast("bitcast", _round_to_odd(b, _bits(b, value), lost), F64), F32)
+        return [b.cast("truncf", single, op.result.type)]
+    bits = _bits(b, value)
     high = b.arith("shrui", bits, 16)
     rounded = b.arith("shrui", b.arith("addi", b.arith("addi", bits, 0x7FFF), b.arith("andi", high, 1)), 16)
     result = b.select(_is_nan(b, value), b.arith("ori", high, _quiet_nan(BF16)), rounded)
@@ -118,13 +124,13 @@ def _truncate(b: Rewriter, op: Op) -> Values | None:
 
 def _from_integer(b: Rewriter, op: Op) -> Values:
     (value,), name = op.operands, op.name.partition(".")[2]
-    if value.type is I64:
-        lost = (1 << 11) - 1  # the bits that an f64 may have no room for
-        sticky = b.select(b.compare("ne", b.arith("andi", value, lost), 0), b.const(lost + 1, I64), 0)
-        magnitude = b.value("math.absi", [value], I64) if name == "sitofp" else value
-        is_large = b.compare("uge", magnitude, 1 << 53)
-        value = b.select(is_large, b.arith("ori", b.arith("andi", value, ~lost), sticky), value)
-    return [b.cast("truncf", b.cast(name, value, F64 if value.type.bits > 16 else F32), BF16)]
+    magnitude = b.value("math.absi", [value], value.type) if name == "sitofp" else value
+    digits, lost = MANTISSA_BITS[F32] + 1, b.const(0, value.type)
+    spare = digits - MANTISSA_BITS[BF16] - 3  # of an f32's digits, beyond the two that rounding needs
+    for length in range(digits, value.type.bits, spare):
+        is_longer = b.compare("uge", magnitude, 1 << length)
+        lost = b.select(is_longer, b.const((1 << length + spare - digits) - 1, value.type), lost)
+    return [b.cast("truncf", b.cast(name, _round_to_odd(b, value, lost), F32), BF16)]
 
 
 RULES: dict[str, Rule] = {

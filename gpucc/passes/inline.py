@@ -56,7 +56,7 @@ class _Inliner(Rewriter):
     def visit(self, op: Op) -> None:
         self._inlined += bool(self._active)
         callee = self._callee_of(op) if op.name == "func.call" else None
-        if callee and callee not in self._active:
+        if callee and callee is not self.function and callee not in self._active:
             self._inline(op, callee)
         elif op.name == "func.return" and self._active:
             self.create("scf.yield", self.get_all(op.operands))

@@ -10,12 +10,13 @@ _ALWAYS = frozenset(
     (
         *("gpu.func", "gpu.return", "gpu.barrier", "gpu.dynamic_shared_memory"),
         *("gpu.thread_id", "gpu.block_id", "gpu.block_dim", "gpu.grid_dim"),
-        *("func.func", "func.call", "func.return", "scf.if", "scf.while", "scf.condition", "scf.yield"),
+        *("func.func", "func.call", "func.return"),
+        *("scf.if", "scf.while", "scf.condition", "scf.yield", "scf.execute_region"),  # the last holds branches
         *("memref.alloca", "memref.get_global", "memref.view", "memref.cast", "memref.memory_space_cast"),
         *("memref.load", "memref.store", "memref.atomic_yield", "arith.constant", "arith.select", "ub.poison"),
     )
 )
-_BRANCHES = ("cf.br", "cf.cond_br", "scf.execute_region")
+_BRANCHES = ("cf.br", "cf.cond_br")
 _HOST_ONLY = (
     *("gpu.launch", "gpu.launch_func", "gpu.alloc", "gpu.dealloc", "gpu.memcpy", "gpu.memset", "gpu.wait"),
     *("gpu.host_register", "gpu.host_unregister", "gpu.set_default_device", "vector.print"),
@@ -54,8 +55,10 @@ def is_core(op: Op, target: Target) -> bool:
         return True
     if op.name not in target.natives:
         return target.branches and op.name in _BRANCHES
-    native = target.natives[op.name]
-    return all(type.text in native for type in _computed_types(op)) and not _odd_variant(op)
+    native, types = target.natives[op.name], _computed_types(op)
+    if op.name == "arith.truncf" and types[0].bits > 2 * types[1].bits:  # many drivers would round twice
+        return False
+    return all(type.text in native for type in types) and not _odd_variant(op)
 
 
 def unsupported(op: Op, target: Target) -> CompileError:
@@ -67,7 +70,7 @@ def unsupported(op: Op, target: Target) -> CompileError:
         reason = f"gpucc has no lowering for the type {type}"
     elif op.name in target.natives:
         lacking = [type.text for type in _computed_types(op) if type.text not in target.natives[op.name]]
-        reason = f"gpucc has no lowering for it {f'on {lacking[0]}' if lacking else f'with {_odd_variant(op)}'}"
+        reason = f"gpucc has no lowering for it {f'with {odd}' if (odd := _odd_variant(op)) else f'on {lacking[0]}'}"
     else:
         reason = "gpucc has no lowering for it"
     return op.error(f"cannot be compiled for {target.name}: {reason}")

@@ -1,10 +1,10 @@
 """The versions of Vulkan and OpenCL."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from typing import NamedTuple
 
-from gpucc.backends.spirv.instructions import OPENCL_NATIVES, VULKAN_NATIVES
+from gpucc.backends.spirv.instructions import OPENCL_3_NATIVES, OPENCL_NATIVES, VULKAN_NATIVES
 from gpucc.spaces import Space
 from gpucc.target import Limits, Target
 
@@ -29,25 +29,30 @@ class Environment(NamedTuple):
     version: tuple[int, int]  # of SPIR-V
     validator_name: str  # what spirv-val calls it
     spaces: Mapping[Space, str]
+    natives: Mapping[str, Collection[str]]
     address_spaces: Mapping[str, int] = {}  # of each storage class, as the runtime numbers them
     local_size_id: bool = False  # each entry point can take its block size from specialization constants
     ordered_atomics: bool = True
 
 
-def _opencl(validator_name: str, spaces: Mapping[Space, str] = OPENCL_SPACES) -> Environment:
+def _vulkan(validator_name: str, version: tuple[int, int]) -> Environment:
+    return Environment(True, version, validator_name, VULKAN_SPACES, VULKAN_NATIVES)
+
+
+def _opencl(validator_name: str) -> Environment:
     """SPIR-V 1.0 has all that is needed, and every runtime that takes SPIR-V takes that."""
-    return Environment(False, (1, 0), validator_name, spaces, OPENCL_ADDRESS_SPACES)
+    return Environment(False, (1, 0), validator_name, OPENCL_SPACES, OPENCL_NATIVES, OPENCL_ADDRESS_SPACES)
 
 
 ENVIRONMENTS = {
-    "vulkan1.1": Environment(True, (1, 3), "vulkan1.1", VULKAN_SPACES),
-    "vulkan1.2": Environment(True, (1, 5), "vulkan1.2", VULKAN_SPACES),
-    "vulkan1.3": Environment(True, (1, 6), "vulkan1.3", VULKAN_SPACES, local_size_id=True),
-    "opencl1.2": _opencl("opencl1.2", OPENCL_1_SPACES)._replace(ordered_atomics=False),
+    "vulkan1.1": _vulkan("vulkan1.1", (1, 3)),
+    "vulkan1.2": _vulkan("vulkan1.2", (1, 5)),
+    "vulkan1.3": _vulkan("vulkan1.3", (1, 6))._replace(local_size_id=True),
+    "opencl1.2": _opencl("opencl1.2")._replace(spaces=OPENCL_1_SPACES, ordered_atomics=False),
     "opencl2.0": _opencl("opencl2.0"),
     "opencl2.1": _opencl("opencl2.1"),
     "opencl2.2": _opencl("opencl2.2"),
-    "opencl3.0": _opencl("spv1.0"),
+    "opencl3.0": _opencl("spv1.0")._replace(natives=OPENCL_3_NATIVES),
 }
 
 # The device has the last word. These are what the roomiest common GPUs allow.
@@ -70,7 +75,7 @@ def target(name: str) -> Target:
         subgroup_size=None,
         spaces=environment.spaces,
         limits=_LIMITS,
-        natives=VULKAN_NATIVES if is_shader else OPENCL_NATIVES,
+        natives=environment.natives,
         entry_name=_entry_name,
         descriptor_abi=False,
         dynamic_shared_param=not is_shader,

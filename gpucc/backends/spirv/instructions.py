@@ -51,19 +51,20 @@ GLSL = _GLSL_INTEGER | _GLSL_FLOAT
 OPENCL = _OPENCL_INTEGER | _OPENCL_FLOAT
 
 _IEEE = F16, F32, F64
+_ATOMIC_OPS = "memref.atomic_rmw", "memref.generic_atomic_rmw"
 _COMMON = (
     ((*_INTEGER, "arith.cmpi"), INTEGERS),
     (LOGICAL, [I1]),
     ((*ROUNDING, "arith.negf", "arith.cmpf"), _IEEE),
     (CASTS, (*INTEGERS, *_IEEE)),
     (["arith.bitcast"], [BF16]),  # which is held as its bits
-    (["memref.atomic_rmw", "memref.generic_atomic_rmw"], (I32, I64)),
+    (_ATOMIC_OPS, [I32]),
 )
-
-# On Vulkan OpSRem is undefined for a negative operand.
-VULKAN_NATIVES = natives(*_COMMON, (_GLSL_INTEGER, INTEGERS), (_GLSL_FLOAT, _IEEE))
 
 # Not all OpenCL runtimes have the library's functions for f16; but fma cannot be done in f32.
-OPENCL_NATIVES = natives(
-    *_COMMON, ((*_OPENCL_INTEGER, "arith.remsi"), INTEGERS), (_OPENCL_FLOAT, (F32, F64)), (["math.fma"], [F16])
-)
+_KERNEL = ((*_OPENCL_INTEGER, "arith.remsi"), INTEGERS), (_OPENCL_FLOAT, (F32, F64)), (["math.fma"], [F16])
+
+# On Vulkan OpSRem is undefined for a negative operand.
+VULKAN_NATIVES = natives(*_COMMON, (_GLSL_INTEGER, INTEGERS), (_GLSL_FLOAT, _IEEE), (_ATOMIC_OPS, [I64]))
+OPENCL_3_NATIVES = natives(*_COMMON, *_KERNEL, (_ATOMIC_OPS, [I64]))
+OPENCL_NATIVES = natives(*_COMMON, *_KERNEL)  # spirv-val refuses 64-bit atomics for the versions that it knows

@@ -104,9 +104,9 @@ class _Shader(SpirvFunction):
                 self._float_modes["SignedZeroInfNanPreserve", value.type.bits] = None
         if op.name in _MAY_ROUND:
             self._float_modes["RoundingModeRTE", op.result.type.bits] = None
-        flags = set(op.props.get("fastmath", ()))
-        if (op.name in ROUNDING or op.name == "math.fma") and not ("fast" in flags or {"contract", "reassoc"} <= flags):
-            self.module.decorate(result, "NoContraction")
+            flags = set(op.props.get("fastmath", ()))
+            if not ("fast" in flags or {"contract", "reassoc"} <= flags):
+                self.module.decorate(result, "NoContraction")  # on conversions too, or Mesa makes one out of two
         return result
 
     def geometry(self, op: Op) -> Id:

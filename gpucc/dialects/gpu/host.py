@@ -4,12 +4,12 @@ from collections.abc import Sequence
 
 from gpucc.dialects import common, functions
 from gpucc.dialects.gpu import kernels
-from gpucc.frontend.formats import Custom, Draft, Use
+from gpucc.frontend.formats import Custom, Draft, Use, implied
 from gpucc.frontend.parser import Argument, Parser
 from gpucc.frontend.printer import Printer
 from gpucc.frontend.properties import ANY, ARRAY, FLAG, NAME, SYMBOL, SYMBOL_PATH
 from gpucc.frontend.verifier import Scope
-from gpucc.ir.attributes import symbol_text
+from gpucc.ir.attributes import Opaque, symbol_text
 from gpucc.ir.nodes import Op, Value, types_of
 from gpucc.ir.opdef import OpDef, Trait
 from gpucc.ir.types import INDEX, TOKEN, join_types
@@ -157,6 +157,10 @@ def _check_launch_func(op: Op, scope: Scope) -> None:
         raise problem.note(kernel.loc, f"{name} is defined here")
 
 
+def _default_handler(p: Parser, draft: Draft) -> None:
+    draft.props.setdefault("offloadingHandler", Opaque("#gpu.select_object"))
+
+
 OPS = [
     OpDef(
         "gpu.launch",
@@ -184,7 +188,7 @@ OPS = [
     OpDef(
         "gpu.binary",
         "",
-        "$sym_name {{<$offloadingHandler>}} attrs $objects",
+        ("$sym_name {{<$offloadingHandler>}} attrs $objects", implied(_default_handler)),
         props={"sym_name": NAME, "offloadingHandler": ANY.optional(), "objects": ARRAY},
         check=functions.check_symbol,
     ),

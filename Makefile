@@ -1,0 +1,29 @@
+PYTHON ?= python3
+BIN := .venv/bin
+
+.PHONY: example test lint benchmark
+
+example: .venv/has-gpucc
+	$(BIN)/gpucc compile examples/saxpy.mlir --out-dir build -t sm_90 -t gfx942 -t vulkan1.2 -t opencl3.0
+	@ls build/saxpy.*
+
+test: .venv/has-test
+	$(BIN)/pytest -q -n auto
+
+lint: .venv/has-lint
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+benchmark:
+	$(PYTHON) benchmarks/cold_compile.py
+
+.venv/has-gpucc: pyproject.toml
+	$(PYTHON) -m venv .venv
+	$(BIN)/pip install --quiet --editable .
+	@touch $@
+
+.venv/has-test .venv/has-lint: .venv/has-%: .venv/has-gpucc
+	$(BIN)/pip install --quiet --editable '.[$*]'
+	@touch $@

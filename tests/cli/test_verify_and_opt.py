@@ -1,0 +1,48 @@
+from tests.support.compiler import example, gpucc
+
+GOOD = "func.func private @f()\n"
+BAD = "func.func @f()\n"
+
+
+def test_verify_is_silent_on_good_files_and_reports_every_bad_one(tmp_path):
+    for name, text in ("good", GOOD), ("bad", BAD), ("worse", "{"):
+        (tmp_path / name).write_text(text)
+    done = gpucc("verify", "good", cwd=tmp_path)
+    assert (done.returncode, done.stdout, done.stderr) == (0, "", "")
+    done = gpucc("verify", "bad", "good", "worse", cwd=tmp_path)
+    assert done.returncode == 1
+    assert [line.split(" ")[0] for line in done.stderr.splitlines() if "error" in line] == ["bad:1:1:", "worse:1:1:"]
+
+
+def test_parts_of_a_split_file_stand_alone_and_keep_their_line_numbers():
+    assert gpucc("verify", "-", stdin=f"{GOOD}// -----\n{GOOD}").returncode == 1
+    assert gpucc("verify", "-", "--split-input-file", stdin=f"{GOOD}// -----\n{GOOD}").returncode == 0
+    done = gpucc("verify", "-", "--split-input-file", stdin=f"{BAD}// -----\n{GOOD}// -----\n{BAD}")
+    assert [line[:11] for line in done.stderr.splitlines() if "error" in line] == ["<stdin>:1:1", "<stdin>:5:1"]
+
+
+def test_opt_prints_in_either_form():
+    printed = "module {\n  func.func private @f()\n}\n"
+    assert gpucc("opt", "-", stdin=GOOD).stdout == printed
+    assert gpucc("opt", "-", "--generic", stdin=GOOD).stdout.startswith('"builtin.module"() ({\n  "func.func"() <{')
+    split = gpucc("opt", "-", "--split-input-file", stdin=f"{GOOD}// -----\n{GOOD}")
+    assert split.stdout == f"{printed}\n// -----\n{printed}"
+
+
+def test_opt_writes_nothing_for_a_bad_file(tmp_path):
+    done = gpucc("opt", "-", "--split-input-file", "-o", tmp_path / "out", stdin=f"{GOOD}// -----\n{BAD}")
+    assert (done.returncode, list(tmp_path.iterdir())) == (1, [])
+
+
+def test_opt_runs_the_passes_that_it_is_given():
+    def counts(name, *flags):
+        text = gpucc("opt", "-", *flags, stdin=example(name)).stdout
+        assert gpucc("verify", "-", stdin=text).returncode == 0
+        return [text.count(word) for word in ("gpu.launch ", "affine.", "func.call")]
+
+    assert (counts("launch_outline"), counts("launch_outline", "-p", "outline")) == ([1, 0, 0], [0, 0, 0])
+    assert counts("conv_affine")[1] > counts("conv_affine", "-p", "lower,simplify")[1] == 0
+    assert (counts("device_calls")[2], counts("device_calls", "-p", "inline")[2]) == (4, 2)
+    done = gpucc("opt", "-", "-p", "fuse")
+    assert done.returncode == 2
+    assert "unknown pass 'fuse'; the passes are outline, lower, inline, simplify" in done.stderr

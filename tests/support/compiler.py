@@ -1,0 +1,77 @@
+"""Calls gpucc in this process, where LLVM stays loaded, or as a command."""
+
+import json
+import subprocess
+import sys
+from typing import NamedTuple
+
+import pytest
+
+from gpucc import backends, driver
+from gpucc.diagnostics import CompileError, Source
+from gpucc.options import Options
+from tests.support.tools import ROOT
+
+LLVM_TARGETS = ["sm_90", "gfx90a"]
+BACK_ENDS = [*LLVM_TARGETS, "vulkan1.2", "opencl3.0"]  # one target of each
+
+
+class Compiled(NamedTuple):
+    outputs: dict
+    warnings: list
+
+    @property
+    def reflection(self):
+        return json.loads(self.outputs["reflect"])
+
+    @property
+    def kernel(self):
+        (kernel,) = self.reflection["kernels"]
+        return kernel
+
+
+def load(text):
+    return driver.load(Source("input.mlir", text))
+
+
+def compile_text(text, target, *kinds, **options):
+    warnings = []
+    back_end, found = backends.find(target)
+    kinds = [*kinds, "reflect"]
+    outputs = driver.compile_module(load(text), back_end, found, kinds, Options(**options), warnings.extend)
+    return Compiled(outputs, warnings)
+
+
+def emit(text, target, kind="asm", **options):
+    return compile_text(text, target, kind, **options).outputs[kind].decode()
+
+
+def kernel(arguments, body, before="", extra=""):
+    """A module whose kernel @k knows its thread as %t, and the indices %c0 to %c4. `extra` follows the arguments."""
+    constants = "".join(f"  %c{n} = arith.constant {n} : index\n" for n in range(5))
+    header = f"gpu.func @k({arguments}) {extra if 'kernel' in extra else extra + ' kernel'}"
+    return f"gpu.module @m {{\n{before}\n{header} {{\n  %t = gpu.thread_id x\n{constants}{body}\n  gpu.return\n}}\n}}\n"
+
+
+def assert_refused(text, message, target=None, **options):
+    """The first diagnostic must hold the message, and be on the line that has the comment `// here`."""
+    with pytest.raises(CompileError) as caught:
+        compile_text(text, target, "bin", **options) if target else load(text)
+    first = caught.value.diagnostics[0]
+    assert message in first.message
+    assert int(first.place.split(":")[1]) == marked_line(text), first
+    return caught.value.diagnostics
+
+
+def marked_line(text):
+    (line,) = (number for number, content in enumerate(text.split("\n"), 1) if "// here" in content)
+    return line
+
+
+def gpucc(*args, stdin="", **options):
+    command = [sys.executable, "-m", "gpucc", *map(str, args)]
+    return subprocess.run(command, input=stdin, capture_output=True, encoding="utf-8", timeout=120, **options)
+
+
+def example(name):
+    return (ROOT / "tests/kernels" / f"{name}.mlir").read_text()

@@ -1,0 +1,95 @@
+"""Runs compiled kernels on the CPU, once the target's own tools have accepted them.
+
+Vulkan is lavapipe and OpenCL is Intel's runtime. For NVIDIA and AMD the optimised LLVM IR is moved to x86-64 and run
+in three thread orders, so the machine code itself is only assembled.
+"""
+
+import atexit
+import shutil
+import tempfile
+from functools import cache
+from pathlib import Path
+
+import numpy as np
+
+from tests.support import tools
+from tests.support.compiler import compile_text
+from tests.support.launch_file import LaunchFile
+from tests.support.retarget import retarget
+
+SOURCES = Path(__file__).parent / "runtime"
+CPU = "x86-64-v3"
+
+
+@cache
+def build(name):
+    """Compiles one of the launchers, or for `simt` the object that a kernel is linked with."""
+    folder = Path(tempfile.mkdtemp(prefix="gpucc-tests-"))
+    atexit.register(shutil.rmtree, folder)
+    flags = ["-c"]
+    if name != "simt":
+        prefix, library = (tools.VULKAN, "-lvulkan") if name == "vulkan" else (tools.OPENCL, "-lOpenCL")
+        tools.installed(prefix / "packages", "lavapipe" if name == "vulkan" else "a CPU OpenCL runtime")
+        flags = [f"-I{prefix}/include", f"-L{prefix}/lib", f"-Wl,--disable-new-dtags,-rpath,{prefix}/lib", library]
+    tools.run("clang", "-O1", "-Wall", f"-march={CPU}", SOURCES / f"{name}.c", *flags, "-o", folder / name)
+    return folder / name
+
+
+def validate(target, binary, folder):
+    """Has the target's outside tool judge an output. Gives the file that holds it."""
+    path = folder / "output"
+    path.write_bytes(binary)
+    if target.startswith("sm_"):
+        tools.run("ptxas", f"-arch={target}", path, "-o", folder / "output.cubin")
+    elif target.startswith("gfx"):
+        done = tools.attempt("llvm-readelf", "--all", path)
+        assert (done.returncode, done.stderr) == (0, b"")
+        assert b"DYN (Shared object file)" in done.stdout
+    else:
+        tools.run("spirv-val", "--target-env", "spv1.0" if target == "opencl3.0" else target, path)
+    return path
+
+
+class Device:
+    def __init__(self, target, level, folder):
+        self.target, self.level, self.folder = target, level, folder
+        self.is_vulkan = target.startswith("vulkan")
+        self.index = np.int32 if self.is_vulkan else np.int64  # the elements of a memref of `index`
+
+    def run(self, text, *args, threads=1, blocks=1, dynamic_shared=0, name=None, **options):
+        """Gives the arguments as the launch leaves them. `threads` and `blocks` are a number or three."""
+        through_llvm = self.target.startswith(("sm_", "gfx"))
+        compiled = compile_text(text, self.target, "bin", *["llvm"] * through_llvm, level=self.level, **options)
+        output = validate(self.target, compiled.outputs["bin"], self.folder)
+        kernel = {k["name"]: k for k in compiled.reflection["kernels"]}[name] if name else compiled.kernel
+        grid, block = ((sizes, 1, 1) if isinstance(sizes, int) else sizes for sizes in (blocks, threads))
+        assert kernel["block_size"] in (None, list(block))
+        file = LaunchFile(kernel["params"], args, grid, block, dynamic_shared)
+        if not through_llvm:
+            return self._launch(file, build("vulkan" if self.is_vulkan else "opencl"), output, kernel["name"])
+        program = self._link(retarget(compiled.outputs["llvm"].decode(), kernel["name"]))
+        first, *others = (self._launch(file, program, order) for order in ("forward", "reverse", "interleaved"))
+        for other in others:
+            np.testing.assert_equal(other, first, "the result depends on the order of the threads")
+        return first
+
+    def _link(self, ir):
+        """No optimiser runs, so what is executed is what gpucc wrote."""
+        code, program = self.folder / "kernel.o", self.folder / "kernel"
+        tools.run("llc", "-O0", "-mtriple=x86_64-linux-gnu", f"-mcpu={CPU}", "-filetype=obj", "-o", code, stdin=ir)
+        tools.run("clang", code, build("simt"), "-no-pie", "-fuse-ld=lld", "--rtlib=compiler-rt", "-lm", "-o", program)
+        return program
+
+    def _launch(self, file, program, *args):
+        path = self.folder / "launch.bin"
+        path.write_bytes(file.data)
+        env = {
+            "VK_DRIVER_FILES": str(tools.VULKAN / "share/vulkan/icd.d/lvp_icd.x86_64.json"),
+            "VK_LOADER_LAYERS_DISABLE": "~all~",
+            "LP_NATIVE_VECTOR_WIDTH": "256",  # the same subgroups on any CPU
+            "MESA_SHADER_CACHE_DISABLE": "true",
+            "OCL_ICD_VENDORS": str(tools.OPENCL / "etc/OpenCL/vendors"),
+            "CL_CONFIG_CPU_TARGET_ARCH": "core-avx2",
+        }
+        tools.run(program, path, *args, env=env)
+        return file.results(path.read_bytes())

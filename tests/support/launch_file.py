@@ -1,0 +1,77 @@
+"""The file that a launcher maps (runtime/launch.h): a kernel's arguments, laid out as its reflection says."""
+
+import struct
+
+import numpy as np
+
+GUARD = 4096  # bytes on each side of a buffer, and its alignment
+VALUE, BUFFER, LOCAL = range(3)
+HEADER, PARAM = struct.Struct("<8I"), struct.Struct("<2I2Q")
+NOT_FOR_ACCESS = 0xDEAD_0000_0000  # the allocated pointer: a kernel must go through the other one
+SIZES = {"ptr": 8, "i8": 1, "i16": 2, "i32": 4, "i64": 8, "f16": 2, "bf16": 2, "f32": 4, "f64": 8}
+
+
+def pages(size):
+    return -(-size // GUARD) * GUARD
+
+
+class Buffer:
+    """An array's place in the file. A view brings the whole array that it is a view of."""
+
+    def __init__(self, view, start):
+        self.view, self.start = view, start
+        self.owner = view.base if isinstance(view.base, np.ndarray) else view
+        self.first = view.ctypes.data - self.owner.ctypes.data  # bytes before the view's first element
+
+    def field(self, role, dim):
+        if role == "size":
+            return self.view.shape[dim]
+        return (self.first if role == "offset" else self.view.strides[dim]) // self.view.itemsize
+
+    def within(self, file):
+        return np.ndarray(self.view.shape, self.view.dtype, file, self.start + self.first, self.view.strides)
+
+
+class LaunchFile:
+    """An argument is a numpy array for a memref, and a number for a scalar. One array given twice is one buffer."""
+
+    def __init__(self, params, args, grid, block, dynamic_shared):
+        values_start = HEADER.size + PARAM.size * len(params)
+        self.data = bytearray(pages(values_start + 8 * len(params)))
+        self.args, self.buffers = args, {}
+        for arg in args:
+            if isinstance(arg, np.ndarray) and id(arg) not in self.buffers:
+                buffer = self.buffers[id(arg)] = Buffer(arg, len(self.data) + GUARD)
+                self.data += np.random.default_rng(len(self.data)).bytes(pages(buffer.owner.nbytes) + 2 * GUARD)
+                self.data[buffer.start : buffer.start + buffer.owner.nbytes] = buffer.owner.tobytes("A")
+        HEADER.pack_into(self.data, 0, *grid, *block, dynamic_shared, len(params))
+        for i, param in enumerate(params):
+            if param["role"] == "dynamic_shared":
+                entry = LOCAL, 0, 0, max(dynamic_shared, 1)
+            elif param["role"] == "data":
+                buffer = self.buffers[id(args[param["arg"]])]
+                entry = BUFFER, param.get("binding", 0), buffer.start, pages(buffer.owner.nbytes) + GUARD
+            else:
+                value, start = self._value(param), values_start + 8 * i
+                self.data[start : start + len(value)] = value
+                entry = VALUE, param.get("push_offset", 0), start, len(value)
+            PARAM.pack_into(self.data, HEADER.size + PARAM.size * i, *entry)
+
+    def _value(self, param):
+        role, value, size = param["role"], self.args[param["arg"]], SIZES[param["type"]]
+        if role != "value":
+            value = NOT_FOR_ACCESS if role == "allocated" else self.buffers[id(value)].field(role, param.get("dim"))
+        if isinstance(value, np.generic) and value.itemsize == size:
+            return value.tobytes()
+        if param["type"][0] == "f":
+            return np.array(value, f"f{size}").tobytes()
+        return int(value).to_bytes(size, "little", signed=True)
+
+    def results(self, after):
+        """The arguments as a launch has left them. It must have changed no other byte."""
+        after = bytearray(after)
+        arrays = {key: buffer.within(after).copy() for key, buffer in self.buffers.items()}
+        for buffer in self.buffers.values():
+            buffer.within(after)[...] = buffer.view
+        assert after == self.data, "the kernel wrote outside its arguments"
+        return [arrays.get(id(arg), arg) for arg in self.args]

@@ -1,0 +1,63 @@
+"""Rewrites NVPTX or AMDGPU LLVM IR, as LLVM 22 prints it, into x86-64 IR for runtime/simt.c.
+
+Address spaces stay as they are: x86-64 treats the low-numbered ones as plain memory.
+"""
+
+import re
+
+SHARED_GUARD = 256  # as in simt.c
+NAME = r'@(?:[-\w.$]+|"[^"]*")'
+STEP = "  call void @simt_step()\n"
+ROW = "{ ptr addrspace(3), i64 }"  # struct variable in simt.c
+
+
+def retarget(ir, kernel):
+    header = re.search(rf'^define [^@\n]*_kernel [^@\n]*@"?{re.escape(kernel)}"?\((.*)\) .*#', ir, re.M)
+    params = re.split(r"%arg\d+(?:, )?", header[1])[:-1]
+    types = [re.match(r"ptr addrspace\(\d+\)|\S+", param)[0] for param in params]
+    ir = re.sub(r"^target (datalayout|triple) = .*", "", ir, flags=re.M)
+    ir = re.sub(r"^(attributes #\d+) = .*", r"\1 = { nounwind }", ir, flags=re.M)
+    ir = re.sub(r"\b(ptx_kernel|amdgpu_kernel) ", "", ir)
+    ir = re.sub(r"^(?=  store |  %\S+ = (atomicrmw|cmpxchg|load atomic) )", STEP, ir, flags=re.M)
+    ir = re.sub(r"@llvm\.((?:nvvm|amdgcn)\.[\w.]+)", lambda name: "@" + name[1].replace(".", "_"), ir)
+    ir = guard_shared_memory(prefix_definitions(ir))
+    loads = "".join(
+        f"  %slot{i} = getelementptr ptr, ptr %all, i64 {i}\n"
+        f"  %address{i} = load ptr, ptr %slot{i}\n"
+        f"  %value{i} = load {kind}, ptr %address{i}\n"
+        for i, kind in enumerate(types)
+    )
+    values = ", ".join(f"{kind} %value{i}" for i, kind in enumerate(types))
+    call = f'  call void @"gpu.{kernel}"({values})\n'
+    return f"{ir}\ndeclare void @simt_step()\ndefine void @simt_launch(ptr %all) {{\n{loads}{call}  ret void\n}}\n"
+
+
+def prefix_definitions(ir):
+    """Keeps a kernel named `main` or `exp` out of the way of the runtime and the C library."""
+    found = re.findall(rf"^(?:define [^@\n]*)?(?!@llvm\.)({NAME})", ir, re.M)
+    names = {name: '@"gpu.' + name.strip('@"') + '"' for name in found}
+    return re.sub(NAME, lambda name: names.get(name[0], name[0]), ir)
+
+
+def guard_shared_memory(ir):
+    """Gives each shared variable a guard zone and a row in simt_shared. An external one is the dynamic memory."""
+    rows, dynamic = [], set()
+
+    def variable(match):
+        name, linkage, definition, options = match.groups()
+        if "external" in linkage:
+            dynamic.add(name)
+            return ""
+        kind, _, initial_value = definition.rpartition(" ")
+        assert initial_value in ("undef", "poison"), f"the shared variable {name} has an initial value"
+        size = f"ptrtoint (ptr getelementptr ({kind}, ptr null, i64 1) to i64)"
+        rows.append(f"{ROW} {{ ptr addrspace(3) {name}, i64 {size} }}")
+        return f"{name} = internal addrspace(3) global {{ {kind}, [{SHARED_GUARD} x i8] }} zeroinitializer{options}"
+
+    ir = re.sub(rf"^({NAME}) = ([\w ]*)addrspace\(3\) [\w ]*?global ([^,\n]*)(.*)", variable, ir, flags=re.M)
+    ir = re.sub(NAME, lambda name: "@simt_dynamic_shared" if name[0] in dynamic else name[0], ir)
+    rows.append(f"{ROW} zeroinitializer")
+    return (
+        f"{ir}@simt_dynamic_shared = external addrspace(3) global [0 x i8]\n"
+        f"@simt_shared = constant [{len(rows)} x {ROW}] [{', '.join(rows)}]\n"
+    )

@@ -1,0 +1,162 @@
+// Runs an NVVM or ROCDL kernel that retarget.py has moved to x86-64, each thread of a block as a coroutine.
+// Usage: PROGRAM LAUNCH_FILE forward|reverse|interleaved
+#include "launch.h"
+#include <stdbool.h>
+
+enum { MAX_THREADS = 1024, STACK_BYTES = 512 << 10, PAGE = 4096, SHARED_GUARD = 256, MAX_DYNAMIC_SHARED = 228 << 10 };
+
+// Defined by retarget.py. Each shared variable is followed by SHARED_GUARD spare bytes.
+extern void simt_launch(void *const *arguments);
+extern const struct variable {
+  unsigned char *bytes;
+  uint64_t size;
+} simt_shared[];
+
+_Alignas(1024) unsigned char simt_dynamic_shared[MAX_DYNAMIC_SHARED + SHARED_GUARD];
+
+static const struct schedule {
+  const char *name;
+  bool reversed;
+  unsigned slice;       // how many stores and atomics a thread makes before others get a turn
+  unsigned char poison; // as f32: a NaN, a huge value, a hugely negative value
+} schedules[] = {{"forward", false, 1 << 16, 0xff}, {"reverse", true, 1 << 16, 0x7f}, {"interleaved", false, 1, 0xfe}},
+  *schedule = schedules;
+
+static struct thread {
+  uint32_t id[3];
+  enum { READY, AT_BARRIER, DONE } state;
+  void *stack_pointer;
+  unsigned steps;
+} threads[MAX_THREADS], *self;
+
+static const struct launch *launch;
+static uint32_t block_id[3], thread_count;
+static void **arguments, *scheduler_stack_pointer;
+static char *stacks;
+
+// swapcontext without its system call. It keeps the six callee-saved registers on the stack.
+__attribute__((naked)) static void switch_stack(void **save, void *load) {
+  __asm__("push %rbp; push %rbx; push %r12; push %r13; push %r14; push %r15;"
+          "mov %rsp, (%rdi); mov %rsi, %rsp;"
+          "pop %r15; pop %r14; pop %r13; pop %r12; pop %rbx; pop %rbp; ret");
+}
+
+static void suspend(int state) {
+  self->state = state;
+  self->steps = 0;
+  switch_stack(&self->stack_pointer, scheduler_stack_pointer);
+}
+
+// Called before every store and atomic access.
+void simt_step(void) {
+  if (++self->steps >= schedule->slice) suspend(READY);
+}
+
+// The vendors' intrinsics: llvm.nvvm.a.b is nvvm_a_b here. One that is missing fails the link.
+
+#define AXES(name, array)                                                                                              \
+  uint32_t name##_x(void) { return array[0]; }                                                                         \
+  uint32_t name##_y(void) { return array[1]; }                                                                         \
+  uint32_t name##_z(void) { return array[2]; }
+AXES(nvvm_read_ptx_sreg_tid, self->id)
+AXES(nvvm_read_ptx_sreg_ntid, launch->block)
+AXES(nvvm_read_ptx_sreg_ctaid, block_id)
+AXES(nvvm_read_ptx_sreg_nctaid, launch->grid)
+AXES(amdgcn_workitem_id, self->id)
+AXES(amdgcn_workgroup_id, block_id)
+
+void nvvm_barrier_cta_sync_aligned_all(uint32_t id) { suspend(AT_BARRIER); }
+void amdgcn_s_barrier(void) { suspend(AT_BARRIER); }
+
+const void *amdgcn_implicitarg_ptr(void) { // as in code object version 5
+  static _Alignas(64) union {
+    struct { uint32_t grid[3]; uint16_t block[3]; };
+    char all[256];
+  } hidden;
+  for (int axis = 0; axis < 3; axis++) hidden.grid[axis] = launch->grid[axis], hidden.block[axis] = launch->block[axis];
+  return &hidden;
+}
+
+// The scheduler
+
+static void thread_main(void) {
+  simt_launch(arguments);
+  suspend(DONE);
+}
+
+static unsigned nth(unsigned i, unsigned count) { return schedule->reversed ? count - 1 - i : i; }
+
+// Gives each thread that can run a turn. Returns whether one wants another.
+static bool run_threads(void) {
+  bool preempted = false;
+  for (unsigned i = 0; i < thread_count; i++) {
+    self = threads + nth(i, thread_count);
+    if (self->state == READY) switch_stack(&scheduler_stack_pointer, self->stack_pointer);
+    preempted |= self->state == READY;
+  }
+  return preempted;
+}
+
+// Called when no thread can run. Returns whether any was waiting at a barrier.
+static bool complete_barrier(void) {
+  bool any = false;
+  for (struct thread *t = threads; t < threads + thread_count; t++)
+    if (t->state == AT_BARRIER) t->state = READY, any = true;
+  return any;
+}
+
+static void poison(struct variable shared) { memset(shared.bytes, schedule->poison, shared.size + SHARED_GUARD); }
+
+static void check_guard(struct variable shared) {
+  for (unsigned i = 0; i < SHARED_GUARD; i++)
+    if (shared.bytes[shared.size + i] != schedule->poison)
+      FAIL("write out of bounds, beside %lu bytes of shared memory", shared.size);
+}
+
+static void for_each_shared(void visit(struct variable)) {
+  for (const struct variable *shared = simt_shared; shared->bytes; shared++) visit(*shared);
+  visit((struct variable){simt_dynamic_shared, launch->dynamic_shared});
+}
+
+static void split(unsigned index, const uint32_t size[3], uint32_t id[3]) {
+  for (int axis = 0; axis < 3; index /= size[axis++]) id[axis] = index % size[axis];
+}
+
+static void run_block(void) {
+  for_each_shared(poison);
+  for (unsigned i = 0; i < thread_count; i++) {
+    void **top = (void **)(stacks + (size_t)(i + 1) * STACK_BYTES);
+    top[-2] = thread_main; // where switch_stack returns to, above its six registers
+    threads[i] = (struct thread){.state = READY, .stack_pointer = top - 8};
+    split(i, launch->block, threads[i].id);
+  }
+  while (run_threads() || complete_barrier()) continue;
+  for_each_shared(check_guard);
+}
+
+int main(int argc, char **argv) {
+  size_t size;
+  launch = map_file(argv[1], &size);
+  while (strcmp(schedule->name, argv[2])) schedule++;
+  thread_count = launch->block[0] * launch->block[1] * launch->block[2];
+  if (thread_count > MAX_THREADS || launch->dynamic_shared > MAX_DYNAMIC_SHARED) LACKS("room for so large a block");
+
+  // Below 4 GiB, like the program's own data, so that private and shared pointers survive a trip through i32.
+  stacks = mmap(NULL, (size_t)thread_count * STACK_BYTES, PROT_READ | PROT_WRITE,
+                MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE | MAP_32BIT, -1, 0);
+  if (stacks == MAP_FAILED) LACKS("memory for %u stacks", thread_count);
+  for (unsigned i = 0; i < thread_count; i++) mprotect(stacks + (size_t)i * STACK_BYTES, PAGE, PROT_NONE);
+
+  void *addresses[launch->count + 1], *pointers[launch->count + 1];
+  for (unsigned i = 0; i < launch->count; i++) {
+    pointers[i] = bytes_of(launch, i);
+    addresses[i] = launch->params[i].kind == BUFFER ? &pointers[i] : pointers[i];
+  }
+  arguments = addresses;
+
+  unsigned blocks = launch->grid[0] * launch->grid[1] * launch->grid[2];
+  for (unsigned i = 0; i < blocks; i++) {
+    split(nth(i, blocks), launch->grid, block_id);
+    run_block();
+  }
+}

@@ -1,0 +1,49 @@
+"""Finds and runs the outside tools. A test that lacks one is skipped, or in CI fails."""
+
+import os
+import shutil
+import subprocess
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).parents[2]
+HOME = Path(os.environ.get("GPUCC_TOOLS", Path.home() / ".cache/gpucc-tools"))  # as in scripts/install-tools
+LLVM = Path(os.environ.get("LLVM_BIN", "/usr/lib/llvm-22/bin"))
+VULKAN, OPENCL, CUDA = (HOME / name for name in ("vulkan", "opencl", "cuda"))
+
+
+def lacking(what):
+    (pytest.fail if os.environ.get("CI") else pytest.skip)(f"needs {what}: run scripts/install-tools")
+
+
+def installed(path, what):
+    return path if path.exists() else lacking(what)
+
+
+def find(name):
+    """Only the versions that the script installs, since others give other verdicts."""
+    folder = CUDA / "bin" if name == "ptxas" else VULKAN / "bin" if name.startswith("spirv-") else LLVM
+    return shutil.which(name, path=folder) or lacking(name)
+
+
+def attempt(program, *args, stdin=b"", env=None):
+    command = [program if isinstance(program, Path) else find(program), *map(str, args)]
+    data = stdin.encode() if isinstance(stdin, str) else stdin
+    return subprocess.run(command, input=data, capture_output=True, env={**os.environ, **(env or {})}, timeout=120)
+
+
+def run_bytes(program, *args, **options):
+    """Runs a program that must succeed, and gives its standard output."""
+    done = attempt(program, *args, **options)
+    assert done.returncode == 0, f"{program} gave {done.returncode}: {(done.stderr or done.stdout).decode()[:2000]}"
+    return done.stdout
+
+
+def run(program, *args, **options):
+    return run_bytes(program, *args, **options).decode()
+
+
+def generic_form(text):
+    """What upstream MLIR makes of some text."""
+    return run("mlir-opt", "--mlir-print-op-generic", "--mlir-print-local-scope", stdin=text)

@@ -1,0 +1,53 @@
+"""Whole kernels, run on every back end. Each is kernels/NAME.mlir, with its launch and its answer in NAME.py."""
+
+import copy
+import runpy
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from tests.support import tools
+from tests.support.compiler import BACK_ENDS, assert_refused, emit, example
+
+FOLDER = Path(__file__).parent / "kernels"
+NAMES = sorted(path.stem for path in FOLDER.glob("*.mlir"))
+
+
+def launch(device, name, text):
+    case = runpy.run_path(str(FOLDER / f"{name}.py"))
+    inputs = case["inputs"](np.random.default_rng(1))
+    expected = case["expected"](*copy.deepcopy(inputs))
+    sizes = {"blocks": case["GRID"], "threads": case["BLOCK"], "dynamic_shared": case.get("DYNAMIC_SHARED", 0)}
+    abi = "descriptor" if device.level else "bare"
+    for position, got in enumerate(device.run(text, *inputs, name=case["KERNEL"], abi=abi, **sizes)):
+        if position in expected and got.dtype.kind == "f":
+            np.testing.assert_allclose(got, expected[position], case.get("RTOL", 1e-5), case.get("ATOL", 1e-6))
+        else:
+            np.testing.assert_array_equal(got, expected.get(position, inputs[position]))
+
+
+@pytest.mark.parametrize("name", NAMES)
+def test_kernel_gives_its_answer(any_device, name):
+    if name == "cf_loops" and any_device.is_vulkan:
+        marked = example(name).replace("^leave, ^start", "^leave, ^start // here")
+        assert_refused(marked, "control flow must be structured", any_device.target)
+    else:
+        launch(any_device, name, example(name))
+
+
+@pytest.mark.parametrize(
+    ("name", "right", "wrong"),
+    [("saxpy", "arith.addf", "arith.subf"), ("saxpy", "%sum, %y", "%sum, %x"), ("transpose_padded", "gpu.barrier", "")],
+)
+def test_the_rig_catches_a_wrong_kernel(device, name, right, wrong):
+    launch(device, name, example(name))
+    with pytest.raises(AssertionError):
+        launch(device, name, example(name).replace(right, wrong))
+
+
+@pytest.mark.parametrize("target", [*BACK_ENDS, "opencl1.2"])
+def test_core_is_mlir_that_upstream_accepts(target):
+    names = [name for name in NAMES if name != "cf_loops" or "vulkan" not in target]
+    lowered = "// -----\n".join(emit(example(name), target, "ir") for name in names)
+    assert tools.run("mlir-opt", "--split-input-file", stdin=lowered).count("gpu.func") == len(names)
