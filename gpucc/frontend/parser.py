@@ -295,7 +295,7 @@ class Parser(AttributeParser):
 
 def parse(source: Source, lookup: Lookup, start: int = 0, stop: int | None = None) -> Op:
     """Parses the source, or a part of it, into a `builtin.module` that is not yet verified."""
-    if "\0" in source.text[start:stop]:
+    if "\0" in source.text[:64]:
         cause = "MLIR bytecode: convert it with mlir-opt" if source.text.startswith("ML") else "UTF-16, or no text"
         raise error(Location(Source(source.name, ""), 0), f"expected UTF-8 text, but this looks like {cause}")
     return Parser(source, start, len(source.text) if stop is None else stop, lookup).file()
