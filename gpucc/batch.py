@@ -1,50 +1,19 @@
-"""Many inputs and targets: names the outputs, and turns each failure into diagnostics so that the rest go on."""
+"""Many inputs and targets: names the outputs, and goes on with the rest when one fails."""
 
 import gc
 import os
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
 from functools import partial
 from typing import NamedTuple
 
 from gpucc import backends, driver, files
 from gpucc.backends.interface import BackEnd
-from gpucc.diagnostics import CompileError, Diagnostic, InternalError, error
+from gpucc.diagnostics import error
 from gpucc.ir.nodes import Op
 from gpucc.options import Options
-
-INPUT_ERROR, INTERNAL_ERROR = 1, 70  # exit statuses
+from gpucc.outcome import Outcome, Policy
 
 COMMON_EXTENSIONS = {"ir": "mlir", "reflect": "json"}  # of the kinds of output that every target has
-
-
-class Outcome:
-    """How the work on one input went."""
-
-    def __init__(self, path: str) -> None:
-        self.path = path
-        self.diagnostics: list[Diagnostic] = []
-        self.status = 0
-
-    @contextmanager
-    def catching(self) -> Iterator[None]:
-        try:
-            yield
-        except CompileError as problem:
-            self.diagnostics += problem.diagnostics
-            self.status = max(self.status, INPUT_ERROR)
-        except Exception as problem:
-            self.diagnostics.append(Diagnostic("internal error", files.display_name(self.path), _describe(problem)))
-            self.status = INTERNAL_ERROR
-
-
-def _describe(bug: Exception) -> str:
-    if isinstance(bug, InternalError):
-        return f"{bug}; this is a bug in gpucc"
-    from traceback import extract_tb
-
-    frame = extract_tb(bug.__traceback__)[-1]
-    return f"{bug!r:.300} at {os.path.basename(frame.filename)}:{frame.lineno}; this is a bug in gpucc"
 
 
 class Plan(NamedTuple):
@@ -53,6 +22,7 @@ class Plan(NamedTuple):
     targets: Sequence[str]  # empty if the input is to say
     kinds: Sequence[str]
     options: Options
+    policy: Policy
     named: Mapping[str, str]  # the path of each kind of output that the user has named
     folder: str  # for the others
 
@@ -87,14 +57,16 @@ def compile_files(plan: Plan, paths: Sequence[str], jobs: int) -> Iterator[Outco
 def _compile_file(plan: Plan, path: str, collect: bool) -> Outcome:
     if collect:  # the command runs with the collector off, and the last file's IR has cycles
         gc.collect()
-    outcome = Outcome(path)
+    outcome = Outcome(path, plan.policy)
     with outcome.catching():
-        module = driver.load(files.read_source(path))
+        with outcome.warnings() as warn:
+            module = driver.load(files.read_source(path), warn)
         for name in plan.targets or _own_targets(plan, path, module):
             with outcome.catching():
                 back_end, target = backends.find(name)
                 paths = plan.outputs(path, name, back_end)
-                made = driver.compile_module(module, back_end, target, paths, plan.options, outcome.diagnostics.extend)
+                with outcome.warnings() as warn:
+                    made = driver.compile_module(module, back_end, target, paths, plan.options, warn)
                 if plan.folder:
                     files.make_folder(plan.folder)
                 files.write_all({paths[kind]: data for kind, data in made.items()})

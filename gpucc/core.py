@@ -54,7 +54,7 @@ class Variable(NamedTuple):
     element: Type
     length: int
     alignment: int
-    data: bytes | None  # None if it is uninitialised
+    data: bytes | None  # None if it is uninitialised; empty if it is all zeros
     is_constant: bool
     is_public: bool
 

@@ -2,15 +2,36 @@
 
 from __future__ import annotations
 
+import re
+from bisect import bisect_right
 from collections.abc import Callable, Sequence
+from functools import cached_property
 from typing import NamedTuple
 
 EXCERPT_WIDTH = 160
+MESSAGE_LENGTH = 1000  # a message may quote a type of any size
 
 
-class Source(NamedTuple):
-    name: str
-    text: str
+class Source:
+    def __init__(self, name: str, text: str) -> None:
+        self.name, self.text = name, text
+
+    @cached_property
+    def _line_starts(self) -> list[int]:
+        return [0, *(newline.end() for newline in re.finditer("\n", self.text))]
+
+    def place(self, offset: int) -> Place:
+        line = bisect_right(self._line_starts, offset)
+        return Place(self.name, line, offset - self._line_starts[line - 1] + 1)
+
+
+class Place(NamedTuple):
+    file: str
+    line: int = 0  # from 1; 0 for a whole file
+    column: int = 0
+
+    def __str__(self) -> str:
+        return f"{self.file}:{self.line}:{self.column}" if self.line else self.file
 
 
 class Location:
@@ -22,12 +43,14 @@ class Location:
         self.source = source
         self.offset = offset
         self.op_name = op_name  # the op that the user wrote here
-        self.origin = ""  # FILE:LINE:COL from the op's `loc(...)`
+        self.origin: Place | None = None  # from the op's `loc(...)`
 
 
 class Diagnostic(NamedTuple):
-    severity: str  # error, warning or note
-    place: str  # FILE:LINE:COL, or just a file
+    """A note belongs to the error or warning before it."""
+
+    severity: str  # error, warning, note or internal error
+    place: Place
     message: str
     excerpt: str = ""  # the source line
     caret: int = 0  # a position in the excerpt
@@ -49,18 +72,19 @@ Report = Callable[[Sequence[Diagnostic]], None]
 
 def diagnose(severity: str, location: Location, message: str) -> list[Diagnostic]:
     """A diagnostic, followed by a note if the op says where it was generated from."""
-    text, offset = location.source.text, location.offset
-    start, end = text.rfind("\n", 0, offset) + 1, text.find("\n", offset)
+    text, offset, place = location.source.text, location.offset, location.source.place(location.offset)
+    start, end = offset - place.column + 1, text.find("\n", offset, offset + 2 * EXCERPT_WIDTH)
     end = len(text) if end < 0 else end
-    line = text.count("\n", 0, start) + 1
-    place = f"{location.source.name}:{line}:{offset - start + 1}"
     first = max(start, min(offset - EXCERPT_WIDTH // 2, end - EXCERPT_WIDTH))
     last = min(end, first + EXCERPT_WIDTH)
     before = "..." * (first > start) + _printable(text[first:offset])
     excerpt = before + _printable(text[offset:last]) + "..." * (last < end)
+    if len(message) > MESSAGE_LENGTH:
+        message = f"{message[: MESSAGE_LENGTH // 2]}...{message[-MESSAGE_LENGTH // 4 :]}"
     found = [Diagnostic(severity, place, _printable(message), excerpt.rstrip(), len(before))]
     if location.origin and severity != "note":
-        found.append(Diagnostic("note", _printable(location.origin), "the op was generated from here"))
+        origin = location.origin._replace(file=_printable(location.origin.file))
+        found.append(Diagnostic("note", origin, "the op was generated from here"))
     return found
 
 
@@ -94,7 +118,11 @@ def error(location: Location, message: str) -> CompileError:
 
 def file_error(name: str, message: str) -> CompileError:
     """An error about a whole file, which has no line to point at."""
-    return CompileError([Diagnostic("error", name, message)])
+    return CompileError([Diagnostic("error", Place(name), message)])
+
+
+def as_severity(diagnostics: Sequence[Diagnostic], severity: str) -> list[Diagnostic]:
+    return [d if d.severity == "note" else d._replace(severity=severity) for d in diagnostics]
 
 
 def counted(count: int, singular: str, plural: str = "") -> str:

@@ -2,12 +2,11 @@
 
 import re
 import sys
-from collections.abc import Collection, Iterator
+from collections.abc import Callable, Collection, Iterator, Sequence
 
-from gpucc import limits
+from gpucc import dialects, limits
 from gpucc.backends.interface import BackEnd, Request
-from gpucc.diagnostics import Report, Source
-from gpucc.dialects import lookup
+from gpucc.diagnostics import CompileError, InternalError, Report, Source
 from gpucc.frontend.parser import parse
 from gpucc.frontend.verifier import verify
 from gpucc.ir.nodes import Op
@@ -17,21 +16,39 @@ from gpucc.target import Target
 SEPARATOR = "// -----"
 
 
-def load(source: Source, start: int = 0, stop: int | None = None) -> Op:
+def load(source: Source, warn: Report, start: int = 0, stop: int | None = None) -> Op:
     """Parses and verifies the source, or a part of it."""
     sys.setrecursionlimit(max(sys.getrecursionlimit(), limits.RECURSION))
-    module = parse(source, lookup, start, stop)
-    verify(module)
+    module = parse(source, dialects, warn, start, stop)
+    verify(module, dialects, warn)
     return module
 
 
 def parts(source: Source, split: bool) -> Iterator[tuple[int, int]]:
     """Where each part of the source starts and stops. If it is not to be `split` at separators, there is one."""
     start = 0
-    for separator in re.finditer(rf"^[ \t]*{SEPARATOR}[ \t]*$", source.text, re.MULTILINE) if split else ():
+    for separator in re.finditer(rf"{SEPARATOR}[ \t]*$", source.text, re.MULTILINE) if split else ():
         yield start, separator.start()
         start = separator.end()
     yield start, len(source.text)
+
+
+def run_passes(module: Op, names: Sequence[str], target: Target, after: Callable[[str, Op], None]) -> Op:
+    from gpucc.passes.pipeline import schedule
+
+    for step in schedule(names, target):
+        module = step.run(module, target, Options())
+        after(step.name, module)
+    return module
+
+
+def verify_pass(name: str, module: Op) -> None:
+    """A pass that leaves invalid IR has a bug."""
+    try:
+        verify(module, dialects, lambda warnings: None)
+    except CompileError as problem:
+        first = problem.diagnostics[0]
+        raise InternalError(f"after the pass '{name}', the IR from {first.place} is invalid: {first.message}") from None
 
 
 def compile_module(

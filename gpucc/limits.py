@@ -2,7 +2,9 @@
 
 NESTING = 200  # of regions, types, attributes, affine expressions and inlined calls
 LITERAL_LENGTH = 4096  # characters of one number
-EXPANSION = 1_000_000  # aliases reached from one alias; ops in one function after inlining
+EXPANSION = 1_000_000  # nodes from aliases; ops in one kernel after inlining
+VECTOR_LENGTH = 4096  # elements, in compiled code
+INITIAL_DATA = 1 << 26  # bytes of one global, unless they are all zero
 
 # Python frames that input nested to the limit may need, with room to spare.
 RECURSION = 50 * NESTING

@@ -3,6 +3,8 @@
 import re
 from collections.abc import Iterable
 
+_LONGEST_COMPARED = 100
+
 
 class Namespace:
     """Hands out names that differ from all it has seen, numbering them as MLIR does: `a`, `a_0`, `a_1`."""
@@ -28,9 +30,10 @@ def identifier(name: str, also: str = "") -> str:
 def nearest(name: str, known: Iterable[str], count: int = 1, cutoff: float = 0.7) -> list[str]:
     from difflib import get_close_matches
 
-    return get_close_matches(name, list(known), count, cutoff)
+    candidates = [other for other in known if len(other) <= _LONGEST_COMPARED]  # comparing takes quadratic time
+    return get_close_matches(name[:_LONGEST_COMPARED], candidates, count, cutoff)
 
 
-def did_you_mean(name: str, known: Iterable[str]) -> str:
+def did_you_mean(name: str, known: Iterable[str], cutoff: float = 0.7) -> str:
     """The end of a message about an unknown name; empty if no known one is close."""
-    return "".join(f"; did you mean '{match}'?" for match in nearest(name, known))
+    return "".join(f"; did you mean '{match}'?" for match in nearest(name, known, 1, cutoff))

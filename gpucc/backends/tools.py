@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from gpucc.backends.interface import Request
-from gpucc.diagnostics import Diagnostic, file_error
+from gpucc.diagnostics import Diagnostic, Place, file_error
 
 
 def run_tool(request: Request, command: Sequence[str], data: bytes, needed_for: str = "") -> bytes:
@@ -37,5 +37,5 @@ def run_tool(request: Request, command: Sequence[str], data: bytes, needed_for: 
 def skip_validation(request: Request, reason: str) -> None:
     name = request.core.module.loc.source.name
     request.warn(
-        [Diagnostic("warning", name, f"the output for {request.core.target.name} was not validated: {reason}")]
+        [Diagnostic("warning", Place(name), f"the output for {request.core.target.name} was not validated: {reason}")]
     )

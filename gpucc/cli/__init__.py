@@ -22,6 +22,6 @@ def _prepare_back_ends(words: list[str]) -> None:
     from gpucc import backends
 
     for flag, name in pairwise(words):
-        if flag in ("-t", "--target"):
+        if flag in ("-t", "--target") and words[0] == "compile":
             with suppress(LookupError, OSError):
                 backends.find(name)[0].prepare()

@@ -8,9 +8,10 @@ import click
 
 from gpucc import backends, batch
 from gpucc.backends.interface import BINARY
-from gpucc.cli.report import finish
+from gpucc.cli.report import finish, policy_options
 from gpucc.files import STANDARD_STREAM
 from gpucc.options import Options
+from gpucc.outcome import Policy
 
 
 def _block_size(context: click.Context, parameter: click.Parameter, text: str | None) -> tuple[int, ...] | None:
@@ -46,6 +47,7 @@ def _block_size(context: click.Context, parameter: click.Parameter, text: str | 
 @click.option("--block-size", metavar="X,Y,Z", callback=_block_size, help="For kernels that leave theirs open.")
 @click.option("--validate", is_flag=True, help="Check the output with spirv-val or ptxas, if that is on PATH.")
 @click.option("-j", "jobs", metavar="N", type=click.IntRange(1), default=1, help="Compile this many inputs at once.")
+@policy_options
 def compile_command(
     inputs: Sequence[str],
     targets: Sequence[str],
@@ -59,6 +61,7 @@ def compile_command(
     block_size: tuple[int, ...] | None,
     validate: bool,
     jobs: int,
+    policy: Policy,
 ) -> None:
     """Compile the kernels of each INPUT for each TARGET. An INPUT of - is standard input.
 
@@ -81,7 +84,7 @@ def compile_command(
         raise click.UsageError("-o takes one kind of output; use --out-dir for several")
     named |= {unnamed[0]: output} if output else {}
     options = Options(level, abi, kernels, block_size, validate)
-    plan = batch.Plan(targets, list(dict.fromkeys([*kinds, *named])), options, named, out_dir or "")
+    plan = batch.Plan(targets, list(dict.fromkeys([*kinds, *named])), options, policy, named, out_dir or "")
     _check_outputs(plan, inputs)
     finish(batch.compile_files(plan, inputs, jobs))
 

@@ -1,49 +1,89 @@
 """`gpucc opt`."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 
 import click
 
-from gpucc import driver, files
-from gpucc.batch import Outcome
-from gpucc.cli.report import finish
+from gpucc import backends, driver, files
+from gpucc.cli.report import finish, policy_options
 from gpucc.cli.verify import split_option
 from gpucc.ir.nodes import Op
+from gpucc.outcome import Outcome, Policy
+from gpucc.target import Target
 
-_INDEX_BITS = 64  # with no target, `index` folds as it does upstream
+
+def _list_passes(context: click.Context, parameter: click.Parameter, is_given: bool) -> None:
+    if is_given:
+        from gpucc.passes.pipeline import PIPELINE
+
+        click.echo("\n".join(f"{step.name:15}{step.summary}" for step in PIPELINE))
+        context.exit()
 
 
-def _passes(lists: Sequence[str]) -> list[Callable[[Op, int], Op]]:
+def _pass_names(context: click.Context, parameter: click.Parameter, lists: Sequence[str]) -> list[str]:
     names = [name for text in lists for name in text.split(",")]
-    if not names:
-        return []
-    from gpucc.passes.pipeline import STANDALONE
-
     for name in names:
-        if name not in STANDALONE:
-            raise click.UsageError(f"unknown pass '{name}'; the passes are {', '.join(STANDALONE)}")
-    return [STANDALONE[name] for name in names]
+        from gpucc.passes.pipeline import PIPELINE
+
+        if name not in (known := [step.name for step in PIPELINE]):
+            raise click.UsageError(f"unknown pass '{name}'; the passes are {', '.join(known)}")
+    return names
+
+
+def _target(name: str) -> Target:
+    try:
+        return backends.find(name)[1]
+    except LookupError as problem:
+        raise click.UsageError(str(problem)) from None
 
 
 @click.command("opt")
 @click.argument("path", metavar="INPUT")
-@click.option("-p", "lists", metavar="PASS,...", multiple=True, help="Run these: outline, lower, inline, simplify.")
+@click.option("-p", "passes", metavar="PASS,...", multiple=True, callback=_pass_names, help="Run these passes.")
+@click.option(
+    "--list-passes", is_flag=True, is_eager=True, expose_value=False, callback=_list_passes, help="List them, and exit."
+)
+@click.option("-t", "--target", "target_name", metavar="TARGET", help="What the passes lower for (nvvm).")
+@click.option("--print-after-all", is_flag=True, help="Print the IR after each pass, on standard error.")
+@click.option("--verify-each", is_flag=True, help="Check the IR after each pass.")
 @click.option("--generic", is_flag=True, help="Print ops in MLIR's generic form.")
 @split_option
 @click.option("-o", "output", metavar="FILE", default=files.STANDARD_STREAM, help="By default, standard output.")
-def opt_command(path: str, lists: Sequence[str], generic: bool, split: bool, output: str) -> None:
+@policy_options
+def opt_command(
+    path: str,
+    passes: Sequence[str],
+    target_name: str | None,
+    print_after_all: bool,
+    verify_each: bool,
+    generic: bool,
+    split: bool,
+    output: str,
+    policy: Policy,
+) -> None:
     """Parse and check INPUT, run passes on it, and print it. An INPUT of - is standard input."""
     from gpucc.frontend.printer import print_module
 
-    passes, outcome, texts = _passes(lists), Outcome(path), []
+    def after(name: str, module: Op) -> None:
+        if verify_each:
+            driver.verify_pass(name, module)
+        if print_after_all:
+            click.echo(f"// After {name}\n{print_module(module, generic)}", err=True)
+
+    target, outcome, texts = (
+        _target(target_name or "nvvm") if passes or target_name else None,
+        Outcome(path, policy),
+        [],
+    )
     with outcome.catching():
         source = files.read_source(path)
         for part in driver.parts(source, split):
             with outcome.catching():
-                module = driver.load(source, *part)
-                for run in passes:
-                    module = run(module, _INDEX_BITS)
-                texts.append(print_module(module, generic))
+                with outcome.warnings() as warn:
+                    module = driver.load(source, warn, *part)
+                texts.append(
+                    print_module(driver.run_passes(module, passes, target, after) if target else module, generic)
+                )
         if not outcome.status:
             files.write_all({output: f"\n{driver.SEPARATOR}\n".join(texts).encode(errors="surrogateescape")})
     finish([outcome])

@@ -1,12 +1,25 @@
-"""The op table. Each dialect is a module with a list `OPS`, and is imported when the input first uses it."""
+"""The op table, as `frontend.table.Table` describes it.
 
+Each dialect is a module with a list `OPS`, and may have `GRAMMARS` and `ATTRIBUTE_CHECKS`. It is imported when the
+input first uses it.
+"""
+
+import re
+from collections.abc import Mapping
 from functools import cache
 from importlib import import_module
+from types import ModuleType
 
+from gpucc.frontend.table import Grammar, OldOp
+from gpucc.ir.nodes import Op
 from gpucc.ir.opdef import OpDef
+from gpucc.ir.signature import NO_TENSORS
 from gpucc.names import did_you_mean
 
 DIALECTS = ("affine", "arith", "builtin", "cf", "func", "gpu", "index", "math", "memref", "scf", "ub", "vector")
+
+_ON_TENSORS = r"(tensor|bufferization|sparse_tensor|linalg|tosa)\..*"
+_SPARSE_LIBRARY = r"gpu\.(\w*(sp_?mat|dn_tensor|csr|csc|coo|bsr)|spmv|spmm|sddmm|spgemm)\w*"
 
 
 @cache
@@ -14,12 +27,48 @@ def ops_of(dialect: str) -> dict[str, OpDef]:
     return {spec.name: spec for spec in import_module(f"{__name__}.{dialect}").OPS}
 
 
+class _UnknownOp(LookupError):
+    """The reason is worked out only if it is shown, since an old name is first looked up like any other."""
+
+    def __str__(self) -> str:
+        (name,) = self.args
+        dialect, _, rest = name.partition(".")
+        if re.fullmatch(_ON_TENSORS, name):
+            return f": {NO_TENSORS}"
+        if re.fullmatch(_SPARSE_LIBRARY, name):
+            return ": the sparse-library ops are out of scope for gpucc"
+        if hint := did_you_mean(name, ops_of(dialect), 0.85) if dialect in DIALECTS else "":
+            return hint
+        everything = [known for other in DIALECTS for known in ops_of(other)]
+        elsewhere = [known for known in everything if known.partition(".")[2] == rest]
+        hint = f"; did you mean '{elsewhere[0]}'?" if len(elsewhere) == 1 else did_you_mean(name, everything, 0.8)
+        return hint if dialect in DIALECTS else f": gpucc reads the dialects {', '.join(DIALECTS)}{hint}"
+
+
 @cache
 def lookup(name: str) -> OpDef:
-    """Raises LookupError with the end of a message that begins "unknown op"."""
     dialect = name.partition(".")[0]
-    if dialect not in DIALECTS:
-        raise LookupError(f": gpucc reads the dialects {', '.join(DIALECTS)}")
-    if name not in ops_of(dialect):
-        raise LookupError(did_you_mean(name, ops_of(dialect)))
+    if dialect not in DIALECTS or name not in ops_of(dialect):
+        raise _UnknownOp(name)
     return ops_of(dialect)[name]
+
+
+def old_op(name: str) -> OldOp | None:
+    from gpucc.dialects.old_ops import OLD_SYNTAX, RENAMED
+
+    name = name.removeprefix("std.")
+    return OldOp(lookup(RENAMED[name]), OLD_SYNTAX.get(name)) if name in RENAMED else None
+
+
+@cache
+def _module(dialect: str) -> ModuleType | None:
+    return import_module(f"{__name__}.{dialect}") if dialect in (*DIALECTS, "nvvm", "rocdl") else None
+
+
+def grammars(dialect: str) -> Mapping[str, Grammar] | None:
+    return getattr(_module(dialect), "GRAMMARS", {}) if _module(dialect) else None
+
+
+def check_attribute(op: Op, name: str) -> None:
+    if check := getattr(_module(name.partition(".")[0]), "ATTRIBUTE_CHECKS", {}).get(name):
+        check(op, name)

@@ -9,23 +9,38 @@ from gpucc.frontend.parser import Parser
 from gpucc.frontend.printer import Printer
 from gpucc.frontend.properties import FLAG, TYPED, Enum, FlagSet, Property
 from gpucc.frontend.verifier import Scope
-from gpucc.ir.attributes import type_of
+from gpucc.ir.attributes import DenseElements, Opaque, type_of
 from gpucc.ir.nodes import Op, Value
 from gpucc.ir.numbers import fits, signed, unsigned
 from gpucc.ir.opdef import OpDef, Trait
-from gpucc.ir.types import I1, I32, I64, INDEX, IntegerType, Type, bits_of
+from gpucc.ir.types import I1, I32, I64, INDEX, IntegerType, MemRefType, Type, VectorType, bits_of
 
 Fold = Callable[[Op, int], Value | int | None]
-Option = tuple[str, dict[str, Property]]  # a piece of syntax, and its properties
+Option = tuple[str | Custom, dict[str, Property]]  # a piece of syntax, and its properties
 
 CMPI_PREDICATE = Enum("eq ne slt sle sgt sge ult ule ugt uge", I64)
 _CMPF_PREDICATE = Enum("false oeq ogt oge olt ole one ord ueq ugt uge ult ule une uno true", I64)
 _ROUNDING = Enum("to_nearest_even downward upward toward_zero to_nearest_away", I32).optional()
 
+
+def _parse_hints(p: Parser, draft: Draft) -> None:
+    """A later MLIR can promise that a cast's operand is not negative, or loses nothing. Ignoring that is safe."""
+    p.accept("exact")
+    p.accept("nneg")
+
+
+def _parse_rounding(p: Parser, draft: Draft) -> None:
+    """A later MLIR lets arithmetic choose how it rounds. It is printed among the attributes, which MLIR 22 reads."""
+    if _ROUNDING.starts(p) and (mode := _ROUNDING.parse(p)) != "to_nearest_even":
+        draft.props["roundingmode"] = mode
+
+
 _PLAIN: Option = "", {}
+_HINTED: Option = implied(_parse_hints), {}
 _OVERFLOW: Option = "{{overflow$overflowFlags}}", {"overflowFlags": FlagSet("nsw nuw", "#arith.overflow<{}>")}
 _EXACT: Option = "{{exact$isExact}}", {"isExact": FLAG}
 _FAST: Option = FASTMATH_SYNTAX, {**FASTMATH}
+_ANY_ROUNDING: Option = implied(_parse_rounding), {"roundingmode": _ROUNDING.discardable()}
 _ROUNDED: Option = "{{$roundingmode}} " + FASTMATH_SYNTAX, {"roundingmode": _ROUNDING, **FASTMATH}
 
 
@@ -93,10 +108,35 @@ def _resizer(is_signed: bool) -> Fold:
 # Families of ops
 
 
-def _binary(name: str, kind: str, option: Option = _PLAIN, fold: Fold | None = None) -> OpDef:
+def _binary(name: str, kind: str, *options: Option, fold: Fold | None = None) -> OpDef:
     signature = f"lhs:=result rhs:=result -> result:{kind}"
-    syntax = f"$lhs, $rhs {option[0]} attrs : type($result)"
-    return OpDef(f"arith.{name}", signature, syntax, Trait.PURE, props=option[1], fold=fold)
+    syntax = "$lhs, $rhs", *(option[0] for option in options), "attrs : type($result)"
+    props = {key: kind for option in options for key, kind in option[1].items()}
+    return OpDef(f"arith.{name}", signature, syntax, Trait.PURE, props=props, fold=fold)
+
+
+def _scaling(name: str, rule: tuple[str, Callable[[Type, Type], bool]], option: Option) -> OpDef:
+    def check(op: Op, scope: Scope) -> None:
+        _check_cast(op, rule)
+        if op.operands[1].type.with_scalar(I1) is not op.result.type.with_scalar(I1):
+            raise op.error(f"needs its scale to have the shape of {op.result.type}")
+
+    syntax = "$in, $scale", option[0], "attrs : type($in), type($scale) to type($out)"
+    return OpDef(name, "in:floats scale:floats -> out:floats", syntax, Trait.PURE, props=option[1], check=check)
+
+
+def _parts(type: Type) -> tuple[object, Type]:
+    """The shape and the element. Some casts take memrefs too."""
+    return (type.shape, type.element) if isinstance(type, MemRefType) else (type.with_scalar(I1), type.scalar)
+
+
+def _check_cast(op: Op, rule: tuple[str, Callable[[Type, Type], bool]]) -> None:
+    source, result = op.operands[0].type, op.result.type
+    (source_shape, source_element), (result_shape, result_element) = _parts(source), _parts(result)
+    if source_shape != result_shape:
+        raise op.error(f"cannot change the shape, from {source} to {result}")
+    if not rule[1](source_element, result_element):
+        raise op.error(f"cannot go from {source} to {result}: {rule[0]}")
 
 
 def _cast(
@@ -106,22 +146,29 @@ def _cast(
     option: Option = _PLAIN,
     fold: Fold | None = None,
 ) -> OpDef:
-    def check(op: Op, scope: Scope) -> None:
-        source, result = op.operands[0].type, op.result.type
-        if source.with_scalar(I1) is not result.with_scalar(I1):
-            raise op.error(f"cannot change the shape, from {source} to {result}")
-        if not rule[1](source.scalar, result.scalar):
-            raise op.error(f"cannot go from {source} to {result}: {rule[0]}")
-
     signature = "in:{} -> out:{}".format(*kinds.split())
-    syntax = f"$in {option[0]} attrs : type($in) to type($out)"
-    return OpDef(f"arith.{name}", signature, syntax, Trait.PURE, props=option[1], check=check, fold=fold)
+    syntax = "$in", option[0], "attrs : type($in) to type($out)"
+    return OpDef(
+        f"arith.{name}",
+        signature,
+        syntax,
+        Trait.PURE,
+        props=option[1],
+        check=lambda op, _: _check_cast(op, rule),
+        fold=fold,
+    )
 
 
 _WIDER = "the result must be wider", lambda a, b: a.bits < b.bits
 _NARROWER = "the result must be narrower", lambda a, b: a.bits > b.bits
-_SAME_WIDTH = "both must have the same number of bits", lambda a, b: a.bits == b.bits and a is not INDEX
-_ONE_INDEX = "exactly one must be index", lambda a, b: (a is INDEX) != (b is INDEX)
+_SAME_WIDTH = (
+    "both must be signless integers or floats, of one width",
+    lambda a, b: a.bits == b.bits > 0 and all(t.is_int or t.is_float for t in (a, b)),
+)
+_ONE_INDEX = (
+    "exactly one must be index, the other an integer",
+    lambda a, b: a.is_int and b.is_int and (a is INDEX) != (b is INDEX),
+)
 
 
 # Ops with a syntax of their own
@@ -137,8 +184,17 @@ def _check_constant(op: Op, scope: Scope) -> None:
     type = op.result.type
     if type_of(op.props["value"]) is not type:
         raise op.error(f"has a result of {type}, but a value of {type_of(op.props['value'])}")
-    if isinstance(type.scalar, IntegerType) and type.scalar.sign:
+    if isinstance(type, IntegerType) and type.sign:
         raise op.error(f"needs a signless integer type, but found {type}")
+    value = op.props["value"]
+    if isinstance(value, Opaque) and value.text[0] in '"#':
+        raise op.error("needs its value to be an integer, a float or elements")
+    if (
+        isinstance(type, VectorType)
+        and type.scalable
+        and not (isinstance(value, DenseElements) and len(set(value.values)) == 1)
+    ):
+        raise op.error("needs all the elements of a scalable vector to be the same")
 
 
 def _parse_select_types(p: Parser, draft: Draft) -> None:
@@ -166,11 +222,11 @@ OPS = [
         props={"value": TYPED},
         check=_check_constant,
     ),
-    _binary("addi", "ints", _OVERFLOW, _folder(operator.add, identity=0, commutes=True)),
-    _binary("subi", "ints", _OVERFLOW, _folder(operator.sub, identity=0)),
-    _binary("muli", "ints", _OVERFLOW, _folder(operator.mul, identity=1, absorbing=0, commutes=True)),
-    _binary("divsi", "ints", _EXACT, _folder(_divide, is_signed=True, identity=1)),
-    _binary("divui", "ints", _EXACT, _folder(operator.floordiv, identity=1)),
+    _binary("addi", "ints", _OVERFLOW, fold=_folder(operator.add, identity=0, commutes=True)),
+    _binary("subi", "ints", _OVERFLOW, fold=_folder(operator.sub, identity=0)),
+    _binary("muli", "ints", _OVERFLOW, fold=_folder(operator.mul, identity=1, absorbing=0, commutes=True)),
+    _binary("divsi", "ints", _EXACT, fold=_folder(_divide, is_signed=True, identity=1)),
+    _binary("divui", "ints", _EXACT, fold=_folder(operator.floordiv, identity=1)),
     _binary("ceildivsi", "ints", fold=_folder(lambda a, b: -(-a // b), is_signed=True, identity=1)),
     _binary("ceildivui", "ints", fold=_folder(lambda a, b: -(-a // b), identity=1)),
     _binary("floordivsi", "ints", fold=_folder(operator.floordiv, is_signed=True, identity=1)),
@@ -179,15 +235,15 @@ OPS = [
     _binary("andi", "ints", fold=_folder(operator.and_, is_signed=True, identity=-1, absorbing=0, commutes=True)),
     _binary("ori", "ints", fold=_folder(operator.or_, is_signed=True, identity=0, absorbing=-1, commutes=True)),
     _binary("xori", "ints", fold=_folder(operator.xor, identity=0, commutes=True)),
-    _binary("shli", "ints", _OVERFLOW, _folder(_shift_left, identity=0)),
-    _binary("shrsi", "ints", _EXACT, _folder(operator.rshift, is_signed=True, identity=0)),
-    _binary("shrui", "ints", _EXACT, _folder(operator.rshift, identity=0)),
+    _binary("shli", "ints", _OVERFLOW, fold=_folder(_shift_left, identity=0)),
+    _binary("shrsi", "ints", _EXACT, fold=_folder(operator.rshift, is_signed=True, identity=0)),
+    _binary("shrui", "ints", _EXACT, fold=_folder(operator.rshift, identity=0)),
     _binary("minsi", "ints", fold=_folder(min, is_signed=True)),
     _binary("maxsi", "ints", fold=_folder(max, is_signed=True)),
     _binary("minui", "ints", fold=_folder(min)),
     _binary("maxui", "ints", fold=_folder(max)),
-    *(_binary(name, "floats", _FAST) for name in ("addf", "subf", "mulf", "divf", "remf")),
-    *(_binary(name, "floats", _FAST) for name in ("minimumf", "maximumf", "minnumf", "maxnumf")),
+    *(_binary(name, "floats", _ANY_ROUNDING, _FAST) for name in ("addf", "subf", "mulf", "divf")),
+    *(_binary(name, "floats", _FAST) for name in ("remf", "minimumf", "maximumf", "minnumf", "maxnumf")),
     OpDef(
         "arith.negf",
         "operand:=result -> result:floats",
@@ -229,15 +285,18 @@ OPS = [
         fold=_fold_select,
     ),
     _cast("extsi", "sized-ints sized-ints", _WIDER, fold=_resizer(is_signed=True)),
-    _cast("extui", "sized-ints sized-ints", _WIDER, fold=_resizer(is_signed=False)),
+    _cast("extui", "sized-ints sized-ints", _WIDER, _HINTED, fold=_resizer(is_signed=False)),
     _cast("trunci", "sized-ints sized-ints", _NARROWER, _OVERFLOW, _resizer(is_signed=False)),
-    _cast("index_cast", "ints ints", _ONE_INDEX, fold=_resizer(is_signed=True)),
-    _cast("index_castui", "ints ints", _ONE_INDEX, fold=_resizer(is_signed=False)),
+    _cast("index_cast", "any any", _ONE_INDEX, _HINTED, fold=_resizer(is_signed=True)),
+    _cast("index_castui", "any any", _ONE_INDEX, _HINTED, fold=_resizer(is_signed=False)),
     _cast("extf", "floats floats", _WIDER, _FAST),
     _cast("truncf", "floats floats", _NARROWER, _ROUNDED),
     _cast("sitofp", "sized-ints floats"),
-    _cast("uitofp", "sized-ints floats"),
+    _cast("uitofp", "sized-ints floats", option=_HINTED),
     _cast("fptosi", "floats sized-ints"),
     _cast("fptoui", "floats sized-ints"),
-    _cast("bitcast", "scalars scalars", _SAME_WIDTH),
+    _cast("bitcast", "any any", _SAME_WIDTH),
+    _scaling("arith.scaling_extf", _WIDER, _FAST),
+    _scaling("arith.scaling_truncf", _NARROWER, _ROUNDED),
 ]
+GRAMMARS = {"#fastmath": FASTMATH["fastmath"].parse, "#overflow": _OVERFLOW[1]["overflowFlags"].parse}

@@ -1,5 +1,6 @@
 """The `builtin` dialect."""
 
+from gpucc.dialects.functions import check_symbol
 from gpucc.frontend.properties import NAME, STRING
 from gpucc.frontend.verifier import Scope
 from gpucc.ir.nodes import Op
@@ -7,9 +8,16 @@ from gpucc.ir.opdef import OpDef, Trait
 
 
 def _check_module(op: Op, scope: Scope) -> None:
+    if op.symbol and scope.ancestors:
+        check_symbol(op, scope)
     for name in op.attrs:
         if "." not in name:
             raise op.error(f"can have only attributes whose names begin with a dialect's, but has '{name}'")
+
+
+def _check_cast(op: Op, scope: Scope) -> None:
+    if not op.results:
+        raise op.error("needs at least one result")
 
 
 OPS = [
@@ -18,6 +26,7 @@ OPS = [
         "",
         "{{$sym_name}} attributes region",
         Trait.SYMBOL_TABLE,
+        Trait.AFFINE_SCOPE,
         props={"sym_name": NAME.optional(), "sym_visibility": STRING.optional()},
         regions=1,
         check=_check_module,
@@ -27,5 +36,6 @@ OPS = [
         "inputs*:any -> outputs*:any",
         "{{$inputs : type($inputs)}} to type($outputs) attrs",
         Trait.PURE,
+        check=_check_cast,
     ),
 ]

@@ -7,13 +7,13 @@ from gpucc.frontend.formats import Custom, Draft
 from gpucc.frontend.literals import parse_element
 from gpucc.frontend.parser import Parser
 from gpucc.frontend.printer import Printer
-from gpucc.frontend.properties import I32_ARRAY, STRING, Property
+from gpucc.frontend.properties import DENSE, I32_ARRAY, STRING
 from gpucc.frontend.verifier import Scope
 from gpucc.ir.attributes import DenseElements, Element
 from gpucc.ir.cfg import successor_operands
 from gpucc.ir.nodes import Block, Op, Value, types_of
 from gpucc.ir.opdef import ANY_NUMBER, OpDef, Trait
-from gpucc.ir.types import VectorType, join_types
+from gpucc.ir.types import VectorType, join_types, product
 
 
 def _parse_target(p: Parser, draft: Draft, slot: str) -> int:
@@ -41,6 +41,8 @@ def _target(position: int, slot: str) -> Custom:
 
 
 def _check_branch(op: Op, scope: Scope) -> None:
+    if len(op.props.get("branch_weights", ())) not in (0, len(op.successors)):
+        raise op.error("needs a weight for each of its two successors")
     for block, values in zip(op.successors, successor_operands(op), strict=True):
         check_types(op, "the values that it passes to a block", values, types_of(block.args))
 
@@ -76,7 +78,7 @@ def _check_switch(op: Op, scope: Scope) -> None:
     if not flag.bits or (dense and dense.type.element is not flag):
         raise op.error(f"needs its flag and its cases to have one integer type, but the flag is {flag}")
     fits = min(sizes, default=0) >= 0 and sum(sizes) == len(op.group("caseOperands"))
-    if not fits or not len(case_values(op)) == len(sizes) == len(op.successors) - 1:
+    if not fits or not (product(dense.type.shape) if dense else 0) == len(sizes) == len(op.successors) - 1:
         raise op.error("needs one value, one block and one group of operands for each case")
     _check_branch(op, scope)
 
@@ -111,7 +113,7 @@ OPS = [
         ("$flag : type($flag),", Custom(_parse_cases, _show_cases, ("case_values", "case_operand_segments")), "attrs"),
         Trait.TERMINATOR,
         props={
-            "case_values": Property("dense integers", lambda value: isinstance(value, DenseElements)).optional(),
+            "case_values": DENSE.optional(),
             "case_operand_segments": I32_ARRAY,
         },
         successors=ANY_NUMBER,

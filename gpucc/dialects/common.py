@@ -31,6 +31,17 @@ FASTMATH = {"fastmath": FlagSet("reassoc nnan ninf nsz arcp contract afn fast", 
 FASTMATH_SYNTAX = "{{fastmath$fastmath}}"
 ALIGNMENT = {"alignment": Int(I64).optional()}
 ACCESS = {"nontemporal": BOOL.optional(), **ALIGNMENT}
+_STACK_FRAMES = (
+    "func.func",
+    "gpu.func",
+    "gpu.launch",
+    "memref.alloca_scope",
+    "scf.for",
+    "scf.forall",
+    "scf.parallel",
+    "affine.for",
+    "affine.parallel",
+)
 YIELD_SYNTAX = "attrs {{$operands : type($operands)}}"
 
 
@@ -76,7 +87,9 @@ def functional_type(*operands: str, results: str) -> Custom:
 
     def parse(p: Parser, draft: Draft) -> None:
         p.expect(":")
-        type = p.function_type()
+        start, type = p.start, p.function_type()
+        if len(type.inputs) < len(operands) - 1:
+            raise p.error(f"expected a type with {len(operands)} inputs, but found {type}", start)
         for position, name in enumerate(operands):
             draft.types[name] = type.inputs[position : None if name == operands[-1] else position + 1]
         draft.types[results] = type.results
@@ -101,7 +114,7 @@ def parse_assignments(p: Parser) -> tuple[list[Use], list[Use]]:
     """Parses `(%argument = %value, ...)`."""
 
     def assignment() -> tuple[Use, Use]:
-        argument = p.use()
+        argument = p.name()
         p.expect("=")
         return argument, p.use()
 
@@ -172,7 +185,7 @@ def check_branches(op: Op, scope: Scope) -> None:
     if op.results and not op.regions[1]:
         raise op.error("has results, so it needs an else region")
     for region in op.regions if op.regions[1] else op.regions[:1]:
-        check_region(op, region, (), types_of(op.results))
+        check_region(op, region, (), None if op.name == "affine.if" else types_of(op.results))
 
 
 # Memory
@@ -205,6 +218,8 @@ def check_allocation(op: Op, scope: Scope) -> None:
     if symbols != wanted:
         raise op.error(f"symbol operand count does not equal memref symbol count: {symbols} and {wanted}")
     check_alignment(op)
+    if op.name == "memref.alloca" and not scope.inside(*_STACK_FRAMES):
+        raise op.error("must be inside a function, or another op that frees it")
 
 
 def compatible(a: Extent, b: Extent) -> bool:
@@ -215,6 +230,16 @@ def compatible_shapes(a: BaseMemRefType, b: BaseMemRefType) -> bool:
     if not isinstance(a, MemRefType) or not isinstance(b, MemRefType):
         return True
     return a.rank == b.rank and all(map(compatible, a.shape, b.shape))
+
+
+def check_same_buffer(op: Op, same_element: bool = True, same_space: bool = True) -> None:
+    """For an op that gives another view of its first operand."""
+    source, result = op.operands[0].type, op.result.type
+    assert isinstance(source, BaseMemRefType) and isinstance(result, BaseMemRefType)
+    if same_space and source.memory_space is not result.memory_space:
+        raise op.error(f"cannot change the memory space, from {source} to {result}")
+    if same_element and source.element is not result.element:
+        raise op.error(f"cannot change the element type, from {source} to {result}")
 
 
 def check_copy(op: Op, scope: Scope) -> None:

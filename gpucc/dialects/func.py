@@ -1,8 +1,8 @@
 """The `func` dialect."""
 
 from gpucc.dialects import functions
-from gpucc.dialects.common import YIELD_SYNTAX, functional_type
-from gpucc.frontend.formats import Custom, Draft
+from gpucc.dialects.common import YIELD_SYNTAX, check_types, functional_type
+from gpucc.frontend.formats import Custom, Draft, implied
 from gpucc.frontend.parser import Parser
 from gpucc.frontend.printer import Printer
 from gpucc.frontend.properties import DICTIONARIES, FLAG, STRING, SYMBOL
@@ -23,8 +23,10 @@ def _parse_function(p: Parser, draft: Draft) -> None:
         draft.attrs = p.dictionary()
     if p.token != "{":
         draft.regions.append([])
-    elif not p.region(draft, arguments):
-        raise draft.error("has an empty body; a declaration has no braces")
+    else:
+        start = p.start
+        if not p.region(draft, arguments):
+            raise p.error("this body is empty; a declaration has no braces", start)
 
 
 def _show_function(out: Printer, op: Op) -> str:
@@ -50,12 +52,46 @@ def _check_call(op: Op, scope: Scope) -> None:
         raise problem.note(callee.loc, f"{name} is defined here")
 
 
+def _check_constant(op: Op, scope: Scope) -> None:
+    function = scope.lookup(op, op.props["value"])
+    if function.name != "func.func" or function.props["function_type"] is not op.result.type:
+        name = symbol_text(function.symbol)
+        raise op.error(f"needs {name} to be a func.func of type {op.result.type}").note(function.loc, "defined here")
+
+
+def _infer_indirect_call(p: Parser, draft: Draft) -> None:
+    (type,) = draft.types["callee"]
+    if not isinstance(type, FunctionType):
+        raise draft.error(f"needs a function to call, but found {type}")
+    draft.types |= {"operands": type.inputs, "results": type.results}
+
+
+def _check_indirect_call(op: Op, scope: Scope) -> None:
+    check_types(op, "its callee", op.operands[:1], [FunctionType(types_of(op.operands[1:]), types_of(op.results))])
+
+
 OPS = [
+    OpDef(
+        "func.constant",
+        "-> result:any",
+        "attrs $value : type($result)",
+        Trait.PURE,
+        props={"value": SYMBOL},
+        check=_check_constant,
+    ),
+    OpDef(
+        "func.call_indirect",
+        "callee:function operands*:any -> results*:any",
+        ("$callee($operands) attrs : type($callee)", implied(_infer_indirect_call)),
+        props={"arg_attrs": DICTIONARIES, "res_attrs": DICTIONARIES},
+        check=_check_indirect_call,
+    ),
     OpDef(
         "func.func",
         "",
         Custom(_parse_function, _show_function),
         Trait.ISOLATED,
+        Trait.AFFINE_SCOPE,
         props={**functions.PROPS, "sym_visibility": STRING.optional(), "no_inline": FLAG},
         regions=1,
         check=_check_function,

@@ -12,7 +12,8 @@ from gpucc.frontend.properties import DICTIONARIES, FUNCTION_TYPE, NAME
 from gpucc.frontend.verifier import Scope
 from gpucc.ir.attributes import Attribute, dictionary_text, symbol_text
 from gpucc.ir.nodes import Op, types_of
-from gpucc.ir.types import FunctionType, Type, join_types, result_types
+from gpucc.ir.signature import NO_TENSORS
+from gpucc.ir.types import FunctionType, TensorType, Type, join_types, result_types
 
 PROPS = {"sym_name": NAME, "function_type": FUNCTION_TYPE, "arg_attrs": DICTIONARIES, "res_attrs": DICTIONARIES}
 VISIBILITIES = ("public", "private", "nested")
@@ -66,6 +67,9 @@ def show_header(out: Printer, op: Op) -> str:
 def check_list(op: Op, attrs: str, count: int) -> None:
     if attrs in op.props and len(op.props[attrs]) != count:
         raise op.error(f"needs {counted(count, 'dictionary', 'dictionaries')} in {attrs}")
+    for name in (name for entries in op.props.get(attrs, ()) for name in entries if "." not in name):
+        if attrs in PROPS:
+            raise op.error(f"can give its arguments and results only attributes of a dialect, but has '{name}'")
 
 
 def check_header(op: Op, scope: Scope, extra_arguments: bool = False) -> None:
@@ -73,6 +77,8 @@ def check_header(op: Op, scope: Scope, extra_arguments: bool = False) -> None:
     check_symbol(op, scope)
     check_list(op, "arg_attrs", len(type.inputs))
     check_list(op, "res_attrs", len(type.results))
+    if any(isinstance(part, TensorType) for part in type.inputs + type.results) and op.regions[0]:
+        raise op.error(f"has the type {type}, but {NO_TENSORS}")
     if op.regions[0]:
         found = types_of(op.body.args)
         if (found[: len(type.inputs)] if extra_arguments else found) != type.inputs:

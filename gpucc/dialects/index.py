@@ -12,6 +12,9 @@ _BINARY = "add sub mul divs divu ceildivs ceildivu floordivs rems remu mins minu
 # Each binary op, and the one of `arith` that means the same.
 AS_ARITH = {f"index.{name}": f"arith.{name}i" for name in _BINARY.split()}
 
+_PREDICATE = Enum(" ".join(CMPI_PREDICATE.cases), "#index<cmp_predicate {}>")
+GRAMMARS = {"#cmp_predicate": _PREDICATE.parse}
+
 
 def _check_cast(op: Op, scope: Scope) -> None:
     source, result = op.operands[0].type, op.result.type
@@ -30,7 +33,7 @@ OPS = [
         "lhs:index rhs:index -> result:i1",
         "$pred($lhs, $rhs) attrs",
         Trait.PURE,
-        props={"pred": Enum(" ".join(CMPI_PREDICATE.cases), "#index<cmp_predicate {}>")},
+        props={"pred": _PREDICATE},
     ),
     OpDef("index.constant", "-> result:index", "attrs $value", Trait.PURE, props={"value": Int(INDEX)}),
     OpDef("index.bool.constant", "-> result:i1", "attrs $value", Trait.PURE, props={"value": BOOL}),

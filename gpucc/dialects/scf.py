@@ -7,15 +7,16 @@ from gpucc.frontend.parser import Argument, Parser
 from gpucc.frontend.printer import Printer
 from gpucc.frontend.properties import ARRAY, FLAG, I64_ARRAY
 from gpucc.frontend.verifier import Scope
+from gpucc.ir.attributes import attribute_text
 from gpucc.ir.nodes import Block, Op, types_of
 from gpucc.ir.opdef import ANY_NUMBER, OpDef, Trait
-from gpucc.ir.types import INDEX, FunctionType
+from gpucc.ir.types import INDEX, FunctionType, join_types
 
 # scf.for
 
 
 def _parse_for(p: Parser, draft: Draft) -> None:
-    counter = p.use()
+    counter = p.name()
     for keyword, slot in ("=", "lowerBound"), ("to", "upperBound"), ("step", "step"):
         p.expect(keyword)
         draft.uses[slot] = [p.use()]
@@ -60,7 +61,10 @@ def _check_while(op: Op, scope: Scope) -> None:
             raise op.error("needs two regions of one block, which end in scf.condition and scf.yield")
     check_region(op, op.regions[0], types_of(op.operands))
     check_region(op, op.regions[1], types_of(op.results), types_of(op.operands))
-    check_types(op, "the values that its condition passes on", op.body.terminator.operands[1:], types_of(op.results))
+    condition = op.body.terminator
+    if types_of(condition.operands[1:]) != types_of(op.results):
+        problem = op.error(f"needs its condition to pass on ({join_types(types_of(op.results))})")
+        raise problem.note(condition.loc, f"this passes on ({join_types(types_of(condition.operands[1:]))})")
 
 
 # scf.index_switch, whose first region is the default
@@ -103,7 +107,7 @@ _FORALL_LISTS = [common.mixed(*bound, brackets="()") for bound in FORALL_BOUNDS]
 
 
 def _parse_counters(p: Parser) -> list[Argument]:
-    return [Argument(use, INDEX) for use in p.enclosed("(", p.use)]
+    return [Argument(use, INDEX) for use in p.enclosed("(", p.name)]
 
 
 def _parse_parallel(p: Parser, draft: Draft) -> None:
@@ -114,7 +118,10 @@ def _parse_parallel(p: Parser, draft: Draft) -> None:
     if p.accept("init"):
         draft.uses["inits"] = p.enclosed("(", p.use)
     draft.types["results"] = p.arrow_types()
-    p.region(draft, counters)
+    ops = p.region(draft, counters)[-1].ops
+    if ops[-1].name == "scf.yield" and not ops[-1].operands and not draft.types["results"]:
+        p.outdated("scf.yield at the end of scf.parallel", "scf.reduce", ops[-1].loc.offset)
+        ops[-1] = Op(p.table.lookup("scf.reduce"), ops[-1].loc)
 
 
 def _show_parallel(out: Printer, op: Op) -> str:
@@ -129,7 +136,7 @@ def _check_parallel(op: Op, scope: Scope) -> None:
         raise op.error("needs a lower bound, an upper bound and a step for each of its counters")
     if any(step.constant is not None and step.constant <= 0 for step in op.group("step")):
         raise op.error("needs its steps to be above zero")
-    check_region(op, op.regions[0], (INDEX,) * rank, types_of(op.results))
+    check_region(op, op.regions[0], (INDEX,) * rank)
 
 
 def _parse_reductions(p: Parser, draft: Draft) -> None:
@@ -142,6 +149,7 @@ def _show_reductions(out: Printer, op: Op) -> str:
 
 
 def _check_reduce(op: Op, scope: Scope) -> None:
+    check_types(op, "its values", op.operands, types_of(scope.parent.results))
     if len(op.regions) != len(op.operands):
         raise op.error("needs one region for each value")
     for region, value in zip(op.regions, op.operands, strict=True):
@@ -175,6 +183,10 @@ def _check_forall(op: Op, scope: Scope) -> None:
     for bound in FORALL_BOUNDS:
         common.check_mixed(op, *bound, rank)
     check_region(op, op.regions[0], (INDEX,) * rank)
+    mapping = [attribute_text(entry) for entry in op.props.get("mapping", ())]
+    masks = sum(text.startswith("#gpu.mask") for text in mapping)
+    if not all(text[0] == "#" for text in mapping) or masks > 1 or (mapping and len(mapping) - masks != rank):
+        raise op.error(f"needs its mapping to have a processor for each of its {rank} counters, and at most one mask")
 
 
 def _parse_in_parallel(p: Parser, draft: Draft) -> None:
@@ -196,6 +208,7 @@ OPS = [
         "lowerBound:int upperBound:=lowerBound step:=lowerBound inits*:=results -> results*:any",
         ("{{unsigned$unsignedCmp}}", Custom(_parse_for, _show_for), "attrs"),
         *_STRUCTURED,
+        Trait.CHECKED_LAST,
         props={"unsignedCmp": FLAG},
         regions=1,
         terminator="scf.yield",

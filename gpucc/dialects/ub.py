@@ -7,4 +7,6 @@ OPS = [
     OpDef(
         "ub.poison", "-> result:any", "attrs {{<$value>}} : type($result)", Trait.PURE, props={"value": ANY.optional()}
     ),
+    OpDef("ub.unreachable", "", "attrs", Trait.TERMINATOR),
 ]
+GRAMMARS = {"#poison": lambda p: None}

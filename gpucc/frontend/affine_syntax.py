@@ -52,7 +52,7 @@ def _binary(p: Lexer, offset: int, operator: str, left: AffineExpr, right: Affin
 
 
 def _header(p: Lexer) -> tuple[int, int, Leaf]:
-    """Parses `<(dims)[symbols]`."""
+    """Parses `(dims)[symbols]`."""
     declared: dict[str, AffineExpr] = {}
 
     def declare(expr: AffineExpr) -> None:
@@ -65,22 +65,27 @@ def _header(p: Lexer) -> tuple[int, int, Leaf]:
             raise p.expected("a number, or a dimension or symbol that was declared")
         return declared[p.advance()]
 
-    p.expect("<")
     dims = len(p.enclosed("(", lambda: declare(Dim(len(declared)))))
     if p.token == "[":
         p.enclosed("[", lambda: declare(Symbol(len(declared) - dims)))
     return dims, len(declared) - dims, leaf
 
 
-def parse_map(p: Lexer) -> AffineMap:
+def parse_bare_map(p: Lexer) -> AffineMap:
     dims, symbols, leaf = _header(p)
     p.expect("->")
-    results = p.enclosed("(", lambda: parse_expr(p, leaf))
+    return AffineMap(dims, symbols, tuple(p.enclosed("(", lambda: parse_expr(p, leaf))))
+
+
+def parse_map(p: Lexer) -> AffineMap:
+    p.expect("<")
+    function = parse_bare_map(p)
     p.expect(">")
-    return AffineMap(dims, symbols, tuple(results))
+    return function
 
 
 def parse_set(p: Lexer) -> IntegerSet:
+    p.expect("<")
     dims, symbols, leaf = _header(p)
 
     def constraint() -> tuple[AffineExpr, str]:

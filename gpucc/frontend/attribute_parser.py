@@ -4,9 +4,10 @@ import re
 from typing import NamedTuple
 
 from gpucc import limits
-from gpucc.diagnostics import Source
+from gpucc.diagnostics import Report, Source
 from gpucc.frontend import affine_syntax, literals
 from gpucc.frontend.lexer import Lexer
+from gpucc.frontend.table import Table
 from gpucc.ir.affine import AffineMap, identity_map
 from gpucc.ir.attributes import UNIT, Attribute, DenseArray, Number, Opaque, SymbolRef, attribute_text
 from gpucc.ir.types import (
@@ -37,59 +38,112 @@ from gpucc.names import did_you_mean
 
 _DIMENSION = re.compile(r"(?:(\d+)|(\?)|\[\s*(\d+)\s*\])\s*x", re.ASCII)
 _SHAPED = re.compile(r"\w+<(?:[^<>\"/]++|<[^<>\"/]*+>)*+>")  # the whole text of nearly every memref or vector type
+_DIALECT_NAME = re.compile(r"[#!](\w+)([.<])\s*([\w.]*)")
+_CHARACTERS_PER_NODE = 32
 _MAX_INTEGER_BITS = (1 << 24) - 1  # MLIR's
 
 
 class _Alias(NamedTuple):
     value: Attribute
     depth: int
-    weight: int  # how many aliases it stands for, once all are expanded
+    size: int  # the nodes in its own text
+    expansion: int  # and in that of the aliases which it uses, each as often as it is reached
 
 
 class AttributeParser(Lexer):
-    def __init__(self, source: Source, start: int, stop: int) -> None:
-        super().__init__(source, start, stop)
+    def __init__(self, source: Source, start: int, stop: int, table: Table, warn: Report) -> None:
+        super().__init__(source, start, stop, warn)
+        self.table = table
         self._aliases: dict[str, _Alias] = {}
-        self._weight = 0
+        self._deferred: dict[str, int] = {}  # where each begins
+        self._expanded = self._total = 0  # nodes from aliases: in the alias being defined; in the rest of the file
+        self._is_defining = False
         self._types: dict[str, Type] = {type.text: type for type in SCALARS}  # by their text in this input
 
     # Aliases
 
-    def define_alias(self, name: str, offset: int) -> None:
-        """Parses what follows `#name =` or `!name =`."""
-        if name in self._aliases or "." in name:
+    def defer_alias(self, name: str, offset: int) -> None:
+        """For a location, which is expanded only if an attribute uses it."""
+        if name in self._aliases or name in self._deferred or "." in name:
             problem = "has a '.', which only dialects' names may" if "." in name else "is defined twice"
             raise self.error(f"the alias '{name}' {problem}", offset)
-        self._weight, self.deepest = 1, 0
+        self._deferred[name] = self.start
+
+    def define_alias(self, name: str, offset: int) -> None:
+        """Parses what follows `#name =` or `!name =`."""
+        self.defer_alias(name, offset)
+        self._parse_alias(name)
+
+    def _parse_alias(self, name: str) -> None:
+        outer, start = (self._expanded, self._is_defining, self.deepest), self._deferred.pop(name)
+        self._expanded, self._is_defining, self.deepest = 0, True, self.depth
+        self.seek(start)
         value = self.type() if name[0] == "!" else self.attribute()
-        if self._weight > limits.EXPANSION:
-            raise self.error(f"the alias '{name}' expands to more than {limits.EXPANSION:,} nodes", offset)
-        self._aliases[name] = _Alias(value, self.deepest, self._weight)
+        size = 1 + (self.previous_end - start) // _CHARACTERS_PER_NODE
+        self._aliases[name] = _Alias(value, self.deepest - self.depth, size, self._expanded)
+        self._expanded, self._is_defining, self.deepest = outer
+
+    def _is_alias(self, name: str) -> bool:
+        return name in self._aliases or name in self._deferred
 
     def _expand(self, name: str) -> Attribute:
+        if name in self._deferred:
+            resume = self.previous_end
+            self._parse_alias(name)
+            self.seek(resume)
         alias = self._aliases[name]
         self.descend(alias.depth)
         self.depth -= alias.depth
-        self._weight += alias.weight
+        if self._is_defining:
+            self._expanded += alias.size + alias.expansion
+        else:
+            self._total += alias.expansion
+        # A long file may use its aliases in proportion to its length.
+        if self._expanded > limits.EXPANSION or self._total > max(limits.EXPANSION, len(self.text)):
+            raise self.error(f"with '{name}', aliases expand to more than {limits.EXPANSION:,} nodes")
         return alias.value
 
     def _alias_or_text(self) -> Attribute:
-        """Parses `#name` or `!name`. Gives an alias's value, or a dialect's attribute or type as opaque text."""
-        has_body = self.text.startswith("<", self.end)
+        """Parses `#name` or `!name`. Gives an alias's value, or a dialect's attribute or type."""
+        start, has_body = self.start, self.text.startswith("<", self.end)
         if "." not in self.token and not has_body:
-            if self.token not in self._aliases:
+            if not self._is_alias(self.token):
                 raise self.error(f"the alias '{self.token}' is not defined{did_you_mean(self.token, self._aliases)}")
             value = self._expand(self.token)
             self.advance()
             return value
         text = self.advance() + (self._raw() if has_body else "")
+        if isinstance(known := self._check_known(start), Type):
+            return known
         return OpaqueType(text) if text[0] == "!" else Opaque(text, self.type() if self.accept(":") else None)
+
+    def _check_known(self, start: int) -> object:
+        """Parses again what has just been taken as text, if it is `#dialect.name` or `#dialect<name>` of a known one."""
+        sigil, end = self.text[start], self.previous_end
+        head = _DIALECT_NAME.match(self.text, start, end)
+        grammars = self.table.grammars(head[1]) if head else None
+        if not head or grammars is None:
+            return None
+        name, what = sigil + head[3], "attribute" if sigil == "#" else "type"
+        if name not in grammars:
+            if "" in grammars:  # only some of the dialect is known
+                return None
+            hint = did_you_mean(head[3], (known[1:] for known in grammars if known[0] == sigil))
+            raise self.error(f"the dialect '{head[1]}' has no {what} '{head[3]}'{hint}", start)
+        stop, self.stop = self.stop, end - (head[2] == "<")
+        self.seek(head.end())
+        known = grammars[name](self)
+        if self.token:
+            raise self.expected(f"the end of the {what}")
+        self.stop = stop
+        self.seek(end)
+        return known
 
     def _raw(self) -> str:
         """Bracketed text that is kept as it is, except that the printer has no aliases to refer to."""
 
         def replace(match: re.Match[str]) -> str:
-            return attribute_text(self._expand(match[0])) if match[0] in self._aliases else match[0]
+            return attribute_text(self._expand(match[0])) if self._is_alias(match[0]) else match[0]
 
         return re.sub(r'"(?:[^"\\]|\\.)*"|[#!][\w$.\-]++(?!<)', replace, self.balanced())
 
@@ -99,14 +153,15 @@ class AttributeParser(Lexer):
         if known := self._types.get(self.token):
             self.advance()
             return known
-        shaped = _SHAPED.match(self.text, self.start, self.stop)
+        warnings, shaped = self.warnings, _SHAPED.match(self.text, self.start, self.stop)
         if shaped and (known := self._types.get(shaped[0])):
             self.seek(shaped.end())
             return known
         self.descend()
         type = self._new_type()
         self.depth -= 1
-        if shaped and shaped.end() == self.previous_end and isinstance(type, BaseMemRefType | VectorType):
+        is_plain = isinstance(type, BaseMemRefType | VectorType) and self.warnings == warnings
+        if shaped and shaped.end() == self.previous_end and is_plain:
             self._types[shaped[0]] = type
         return type
 
@@ -152,13 +207,13 @@ class AttributeParser(Lexer):
     def _shaped_type(self) -> Type:
         start, kind = self.start, self.advance()
         self.expect("<")
-        shape, scalable = self._shape(kind)
+        shape, scalable = self.shape(kind)
         element_start, element = self.start, self.type()
         is_scalar = element.bits > 0 or element is INDEX or element.text[0] == "!"
         is_compound = isinstance(element, VectorType | BaseMemRefType) or element.text.startswith("complex")
         if not is_scalar and (kind == "vector" or not is_compound):
             raise self.error(f"a {kind} cannot hold {element}", element_start)
-        options = self.separated(self.attribute) if kind != "vector" and self.accept(",") else []
+        options = self.separated(self._option) if kind != "vector" and self.accept(",") else []
         self.expect(">")
         if kind == "tensor":
             return TensorType(shape, element, ", ".join(map(attribute_text, options)))
@@ -168,7 +223,19 @@ class AttributeParser(Lexer):
             raise self.error("a vector's sizes must be constants above zero", start)
         return VectorType(tuple(size for size in shape if size), element, scalable)
 
-    def _shape(self, kind: str) -> tuple[Shape | None, frozenset[int]]:
+    def _option(self) -> Attribute:
+        """What follows the element type of a memref or a tensor."""
+        if self.token != "offset":
+            return self.attribute()
+        start = self.start
+        self.expect("offset", ":")
+        offset = self._extent()
+        self.expect(",", "strides", ":")
+        layout = Strided(tuple(self.enclosed("[", self._extent)), offset)
+        self.outdated("'offset: ..., strides: [...]'", f"'{layout}'", start)
+        return layout
+
+    def shape(self, kind: str) -> tuple[Shape | None, frozenset[int]]:
         """Sizes are read off the text, where the tokens would be `0x4` and `xf32`."""
         if self.accept("*"):
             if not self.token.startswith("x"):
@@ -270,21 +337,23 @@ class AttributeParser(Lexer):
         self.enclosed("{", entry)
         return entries
 
-    def _strided(self) -> Strided:
-        def extent() -> Extent:
-            return None if self.accept("?") else self.integer()
+    def _extent(self) -> Extent:
+        return None if self.accept("?") else self.integer()
 
+    def _strided(self) -> Strided:
         self.expect("strided", "<")
-        strides, offset = self.enclosed("[", extent), None
+        strides, offset = self.enclosed("[", self._extent), None
         if has_offset := self.accept(","):
             self.expect("offset", ":")
-            offset = extent()
+            offset = self._extent()
         self.expect(">")
         return Strided(tuple(strides), offset if has_offset else 0)
 
     def _dense_array(self) -> DenseArray:
         self.expect("array", "<")
-        type = self.type()
+        start, type = self.start, self.type()
+        if not type.bits or (type.bits % 8 and type is not I1):
+            raise self.error(f"an array needs integers or floats of whole bytes, or i1, but found {type}", start)
         values = self.separated(lambda: literals.parse_element(self, type)) if self.accept(":") else []
         self.expect(">")
         return DenseArray(type, tuple(values))

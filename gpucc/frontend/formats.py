@@ -40,10 +40,11 @@ class Use(NamedTuple):
 class Draft:
     """An op while it is being parsed. Uses and types go by the slots of its signature."""
 
-    __slots__ = ("attrs", "location", "props", "regions", "spec", "successors", "types", "uses")
+    __slots__ = ("attrs", "is_named", "location", "props", "regions", "spec", "successors", "types", "uses")
 
     def __init__(self, spec: OpDef, location: Location) -> None:
         self.spec, self.location = spec, location
+        self.is_named = False  # whether the text names its results
         self.uses: dict[str, Sequence[Use]] = {}
         self.types: dict[str, Sequence[Type]] = {}
         self.props: Props = {}
@@ -68,7 +69,7 @@ class Custom(NamedTuple):
 
 
 def implied(infer: Parse) -> Custom:
-    """A part with no text, which fills in what follows from the parts before it."""
+    """A part that is never printed: it fills in what follows from the rest, or reads another version's spelling."""
     return Custom(infer, lambda out, op: "")
 
 
@@ -85,14 +86,16 @@ _WORD = re.compile(r"( ?)(\{\{|\}\}|type\(\$\w+\)|\$\w+|\w+|->|\S)")
 
 
 @cache
-def compiled(spec: OpDef) -> Custom:
-    pieces = [spec.syntax] if isinstance(spec.syntax, str | Custom) else spec.syntax
+def compiled(spec: OpDef, other: Syntax | None = None) -> Custom:
+    """The op's own syntax, or another for it."""
+    syntax = spec.syntax if other is None else other
+    pieces = [syntax] if isinstance(syntax, str | Custom) else syntax
     parts: list[Custom] = []
     for piece in pieces:
         if isinstance(piece, Custom):
             parts.append(piece)
         else:
-            words = iter(_WORD.findall(piece if piece[0] in "([," else " " + piece))
+            words = iter(_WORD.findall(piece if piece[:1] in "([," else " " + piece))
             parts += [element.part for element in _elements(spec, words)]
     whole = _sequence(parts)
     return whole._replace(covers=(*whole.covers, SEGMENTS))

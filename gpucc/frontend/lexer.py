@@ -5,17 +5,17 @@ from collections.abc import Callable
 from typing import TypeVar
 
 from gpucc import limits
-from gpucc.diagnostics import CompileError, Location, Source, error
+from gpucc.diagnostics import CompileError, Location, Report, Source, diagnose, error
 
 T = TypeVar("T")
 
 _STRING = r'"(?:[^"\\\n]|\\.)*+"'
-_TOKEN = re.compile(
+NEXT_TOKEN = re.compile(
     rf"""(?:\s+|//[^\n]*)*+(
         [A-Za-z_][\w$.]*
       | %[\w$.\-]+(?:\#\d+)?
       | 0x[\da-fA-F]+ | \d+(?:\.\d*(?:[eE][-+]?\d+)?)?
-      | -> | :: | \{{-\#
+      | -> | :: | \{{-\# | \#-\}}
       | [\^\#!][\w$.\-]+
       | @[A-Za-z_][\w$.]* | @?{_STRING}
       | . | )""",
@@ -27,17 +27,18 @@ _ESCAPES = {b"n": b"\n", b"t": b"\t", b'"': b'"', b"\\": b"\\"}
 
 
 class Lexer:
-    def __init__(self, source: Source, start: int, stop: int) -> None:
+    def __init__(self, source: Source, start: int, stop: int, warn: Report) -> None:
         self.source, self.text, self.stop = source, source.text, stop
+        self._warn, self.warnings = warn, 0
         self.token = ""  # the current one, not yet taken; empty at the end
-        self.start = self.end = self.previous_end = start
+        self.start = self.end = self.previous_end = self._first = start
         self.depth = self.deepest = 0
         self.advance()
 
     def advance(self) -> str:
         """Takes the current token."""
         taken = self.token
-        match = _TOKEN.match(self.text, self.end, self.stop)
+        match = NEXT_TOKEN.match(self.text, self.end, self.stop)
         assert match
         self.token = match[1]
         self.previous_end = self.end
@@ -57,7 +58,7 @@ class Lexer:
     def expect(self, *tokens: str) -> None:
         for token in tokens:
             if self.token != token:
-                raise self.expected(f"'{token}'")
+                raise self.expected(f"'{token}'", at_token=token.isidentifier())
             self.advance()
 
     def location(self, offset: int | None = None) -> Location:
@@ -66,11 +67,20 @@ class Lexer:
     def error(self, message: str, offset: int | None = None) -> CompileError:
         return error(self.location(offset), message)
 
-    def expected(self, what: str) -> CompileError:
-        """Where the token begins a new line, the error is at the end of the last one, which is what lacks something."""
+    def warn(self, message: str, offset: int) -> None:
+        self.warnings += 1
+        self._warn(diagnose("warning", self.location(offset), message))
+
+    def outdated(self, old: str, new: str, offset: int) -> None:
+        self.warn(f"{old} is from an earlier MLIR; today it is {new}", offset)
+
+    def expected(self, what: str, at_token: bool = False) -> CompileError:
+        """As upstream's, the error is at the end of the last line if the token begins a new one, unless `at_token`."""
         found = {"": "the end of the input", '"': "a string with no closing quote"}.get(self.token)
-        on_new_line = "\n" in self.text[self.previous_end : self.start] and self.previous_end > 0
-        offset = self.previous_end if on_new_line else self.start
+        if found is None and "\ud800" <= self.token <= "\udfff":
+            found = "a byte that is not UTF-8"
+        on_new_line = "\n" in self.text[self.previous_end : self.start] and self.previous_end > self._first
+        offset = self.previous_end if on_new_line and not (at_token and self.token) else self.start
         return self.error(f"expected {what}, but found {found or repr(self.token[:40])}", offset)
 
     def descend(self, levels: int = 1) -> None:
@@ -105,9 +115,9 @@ class Lexer:
     def at_string(self) -> bool:
         return self.token[:1] == '"' and len(self.token) > 1
 
-    def word(self, what: str = "a name") -> str:
+    def word(self, what: str = "a name", at_token: bool = False) -> str:
         if not self.at_word():
-            raise self.expected(what)
+            raise self.expected(what, at_token)
         return self.advance()
 
     def number(self) -> str:

@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from gpucc.diagnostics import Location
+from gpucc.diagnostics import Location, Place
 from gpucc.frontend.attribute_parser import AttributeParser
 
 
@@ -11,7 +11,7 @@ class _Reference(NamedTuple):
     offset: int
 
 
-Places = list[str | _Reference]
+Places = list[Place | _Reference]
 
 
 class Origins:
@@ -19,7 +19,7 @@ class Origins:
 
     def __init__(self, parser: AttributeParser) -> None:
         self._p = parser
-        self._aliases: dict[str, str] = {}
+        self._aliases: dict[str, Place | None] = {}
         self._pending: list[tuple[Location | None, Places]] = []
 
     def trailing(self, location: Location | None = None) -> None:
@@ -36,12 +36,12 @@ class Origins:
             if location:
                 location.origin = origin
 
-    def _first(self, places: Places) -> str:
+    def _first(self, places: Places) -> Place | None:
         for place in places:
             if isinstance(place, _Reference) and place.alias not in self._aliases:
                 raise self._p.error(f"the location '{place.alias}' is not defined", place.offset)
-        found = (place if isinstance(place, str) else self._aliases[place.alias] for place in places)
-        return next(filter(None, found), "")
+        found = (place if isinstance(place, Place) else self._aliases[place.alias] for place in places)
+        return next(filter(None, found), None)
 
     def _parse(self) -> Places:
         places: Places = []
@@ -77,7 +77,7 @@ class Origins:
             self._location(places)
             p.expect(")")
         elif p.accept(":"):
-            places.append(f"{name}:{p.integer()}:{p.integer() if p.accept(':') else 0}")
+            places.append(Place(name, p.integer(), p.integer() if p.accept(":") else 0))
             if p.accept("to"):
                 if p.token != ":":
                     p.integer()

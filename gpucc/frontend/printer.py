@@ -1,6 +1,8 @@
 """Prints verified IR as text that both gpucc and mlir-opt read. Values keep their names; locations are left out."""
 
+from collections import defaultdict
 from collections.abc import Collection, Iterable
+from itertools import groupby
 
 from gpucc.frontend.formats import compiled
 from gpucc.frontend.parser import RESOURCES
@@ -8,7 +10,6 @@ from gpucc.frontend.properties import properties_of
 from gpucc.ir.attributes import Attribute, dictionary_text
 from gpucc.ir.nodes import Block, Op, Region, Value, types_of
 from gpucc.ir.types import FunctionType
-from gpucc.names import Namespace
 
 
 class Printer:
@@ -17,17 +18,34 @@ class Printer:
         self._indent = ""
         self._names: dict[Value, str] = {}
         self._labels: dict[Block, str] = {}
-        self._namespace = Namespace()
-        self._numbered = 0
+        self._taken: set[str] = set()  # the names in scope
+        self._suffixes: dict[str, int] = defaultdict(int)  # the next to try, for each name that was taken
 
     def value(self, value: Value) -> str:
         if value not in self._names:
-            if value.name[:1] in "0123456789":  # has none, or a number: these are counted afresh
-                self._names[value] = f"%{self._numbered}"
-                self._numbered += 1
-            else:
-                self._names[value] = "%" + self._namespace.claim(value.name)
+            self._names[value] = self._claim(value.name)
         return self._names[value]
+
+    def _claim(self, wanted: str) -> str:
+        """A number cannot have a suffix, so in its place comes another number, as it does for no name."""
+        name, stem = wanted, "" if wanted[:1] in "0123456789" else wanted + "_"
+        is_usable = bool(stem) or wanted.isdigit()
+        while not is_usable or "%" + name in self._taken:
+            name, is_usable = f"{stem}{self._suffixes[stem]}", True
+            self._suffixes[stem] += 1
+        self._taken.add("%" + name)
+        return "%" + name
+
+    def _results(self, op: Op) -> str:
+        """Results that share a name are a pack, as in `%pair:2`."""
+        groups = []
+        for name, values in groupby(op.results, lambda value: value.name):
+            first, *rest = pack = list(values)
+            if rest and name and first not in self._names:
+                claimed = self._claim(name)
+                self._names.update((value, f"{claimed}#{i}") for i, value in enumerate(pack))
+            groups.append(f"{self._names[first][:-2]}:{len(pack)}" if rest and name else self.values(pack))
+        return ", ".join(groups) + " = " if groups else ""
 
     def values(self, values: Iterable[Value]) -> str:
         return ", ".join(map(self.value, values))
@@ -52,6 +70,11 @@ class Printer:
         self._labels.update((block, f"^bb{number}") for number, block in enumerate(region))
         outer, lines = self._indent, ["{"]
         self._indent += "  "
+        if len(region) > 1 or op.spec.is_symbol_table:  # here a use can come before its definition
+            for block in region:
+                self.values(block.args)
+                for inner in block.ops:
+                    self._results(inner)
         for block in region:
             is_entry = block is region[0]
             if not is_entry or (arguments and block.args) or (self._generic and not block.ops):
@@ -60,17 +83,15 @@ class Printer:
             shown = (inner for inner in block.ops if inner.name != implied_name or inner.operands or inner.attrs)
             lines += [self._indent + self.op(inner) for inner in shown]
         self._indent = outer
+        defined = (v for block in region for values in (block.args, *(o.results for o in block.ops)) for v in values)
+        self._taken.difference_update(self.value(value).partition("#")[0] for value in list(defined))
         return "\n".join([*lines, outer + "}"])
 
     def op(self, op: Op) -> str:
-        results = f"{self.values(op.results)} = " if op.results else ""
-        outer = self._namespace, self._numbered
-        if op.spec.is_isolated and not self._generic:  # mlir-opt starts a scope of names only in custom form
-            self._namespace, self._numbered = Namespace(), 0
+        if op.spec.is_isolated:
+            self._suffixes.clear()
         text = self._generic_op(op) if self._generic else op.name + compiled(op.spec).show(self, op)
-        if op.spec.is_isolated and not self._generic:
-            self._namespace, self._numbered = outer
-        return results + (text.removeprefix("builtin.") if op.spec.is_symbol_table else text)
+        return self._results(op) + (text.removeprefix("builtin.") if op.spec.is_symbol_table else text)
 
     def _generic_op(self, op: Op) -> str:
         inherent = [name for name, kind in properties_of(op.spec).items() if kind.inherent and name in op.props]

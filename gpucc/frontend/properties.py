@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import copy
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
+from functools import cache
 from typing import TYPE_CHECKING, Any, Self
 
 from gpucc.frontend.literals import parse_element
@@ -13,6 +14,7 @@ from gpucc.ir.attributes import (
     UNIT,
     Attribute,
     DenseArray,
+    DenseElements,
     Number,
     Opaque,
     SymbolRef,
@@ -27,6 +29,7 @@ from gpucc.ir.signature import SEGMENTS
 from gpucc.ir.types import I1, I32, I64, FunctionType, MemRefType, Type
 
 if TYPE_CHECKING:
+    from gpucc.frontend.attribute_parser import AttributeParser
     from gpucc.frontend.formats import Draft
     from gpucc.frontend.parser import Parser
 
@@ -35,6 +38,7 @@ class Property:
     """The plain kind: the value is the attribute itself."""
 
     required = True
+    default: object = None  # a value that is the same as having none
     inherent = True  # whether MLIR's generic form has it in <{...}>
 
     def __init__(self, description: str, accepts: Callable[[Attribute], bool] = lambda attribute: True) -> None:
@@ -58,11 +62,11 @@ class Property:
         attribute: Attribute = value
         return attribute
 
-    def starts(self, p: Parser) -> bool:
+    def starts(self, p: AttributeParser) -> bool:
         """Whether the property comes next, where it begins an optional part of a format."""
         return p.token == "["
 
-    def parse(self, p: Parser) -> Any:
+    def parse(self, p: AttributeParser) -> Any:
         start = p.start
         value = self.decode(p.attribute())
         if value is None:
@@ -77,10 +81,10 @@ class String(Property):
     def __init__(self) -> None:
         super().__init__("a string", lambda attribute: isinstance(attribute, str))
 
-    def starts(self, p: Parser) -> bool:
+    def starts(self, p: AttributeParser) -> bool:
         return p.at_string()
 
-    def parse(self, p: Parser) -> str:
+    def parse(self, p: AttributeParser) -> str:
         return p.string()
 
     def show(self, value: str) -> str:
@@ -88,10 +92,10 @@ class String(Property):
 
 
 class SymbolName(String):
-    def starts(self, p: Parser) -> bool:
+    def starts(self, p: AttributeParser) -> bool:
         return p.token[:1] == "@"
 
-    def parse(self, p: Parser) -> str:
+    def parse(self, p: AttributeParser) -> str:
         return p.symbol()
 
     def show(self, value: str) -> str:
@@ -119,7 +123,7 @@ class Flag(Property):
     def encode(self, value: bool) -> Attribute:
         return UNIT
 
-    def parse(self, p: Parser) -> bool:
+    def parse(self, p: AttributeParser) -> bool:
         return True
 
     def show(self, value: bool) -> str:
@@ -127,9 +131,9 @@ class Flag(Property):
 
 
 class Int(Property):
-    def __init__(self, type: Type) -> None:
+    def __init__(self, type: Type, default: int | None = None) -> None:
         super().__init__("true or false" if type is I1 else f"an integer of type {type}")
-        self._type = type
+        self._type, self.default, self.required = type, default, default is None
 
     def decode(self, attribute: Attribute) -> int | None:
         return int(attribute.value) if isinstance(attribute, Number) and attribute.type is self._type else None
@@ -137,7 +141,7 @@ class Int(Property):
     def encode(self, value: int) -> Attribute:
         return Number(value, self._type)
 
-    def parse(self, p: Parser) -> Any:
+    def parse(self, p: AttributeParser) -> Any:
         return parse_element(p, self._type)
 
     def show(self, value: int) -> str:
@@ -157,7 +161,7 @@ class Ints(Property):
     def encode(self, value: tuple[int, ...]) -> Attribute:
         return DenseArray(self._type, value)
 
-    def parse(self, p: Parser) -> tuple[int, ...]:
+    def parse(self, p: AttributeParser) -> tuple[int, ...]:
         return tuple(p.enclosed("[", p.integer))
 
     def show(self, value: tuple[int, ...]) -> str:
@@ -206,12 +210,12 @@ class Enum(Property):
             return Number(self.cases.index(value), self._form)
         return Opaque(self._form.format(value))
 
-    def starts(self, p: Parser) -> bool:
+    def starts(self, p: AttributeParser) -> bool:
         return p.token in self.cases
 
-    def parse(self, p: Parser) -> Any:
+    def parse(self, p: AttributeParser) -> Any:
         if p.token.strip('"') not in self.cases:
-            raise p.expected(self.description)
+            raise p.expected(self.description, at_token=True)
         return p.advance().strip('"')
 
     def show(self, value: Any) -> str:
@@ -221,10 +225,11 @@ class Enum(Property):
 class AngledEnum(Enum):
     """As in `<add>`."""
 
-    def parse(self, p: Parser) -> Any:
-        if p.token != "<":
-            return Property.parse(self, p)
-        p.advance()
+    def parse(self, p: AttributeParser) -> Any:
+        return self.parse_angled(p) if p.token == "<" else Property.parse(self, p)
+
+    def parse_angled(self, p: AttributeParser) -> Any:
+        p.expect("<")
         case = super().parse(p)
         p.expect(">")
         return case
@@ -251,8 +256,11 @@ class FlagSet(Enum):
     def encode(self, value: tuple[str, ...]) -> Attribute:
         return super().encode(", ".join(value) or "none")
 
-    def parse(self, p: Parser) -> tuple[str, ...]:
-        return self._flags(p.enclosed("<", lambda: Enum.parse(self, p)))
+    def parse(self, p: AttributeParser) -> tuple[str, ...]:
+        p.expect("<")
+        words = p.separated(lambda: Enum.parse(self, p))
+        p.expect(">")
+        return self._flags(words)
 
     def show(self, value: tuple[str, ...]) -> str:
         return f"<{', '.join(value) or 'none'}>"
@@ -267,6 +275,7 @@ TYPED = Property("a number or other attribute with a type", lambda attribute: ty
 ARRAY = _instance_of("an array", list)
 DICTIONARIES = ListOf(_instance_of("a dictionary", dict)).optional()
 MAP = _instance_of("an affine map", AffineMap)
+DENSE = _instance_of("dense elements", DenseElements)
 SET = _instance_of("an affine set", IntegerSet)
 FUNCTION_TYPE = _instance_of("a function type", FunctionType)
 MEMREF_TYPE = _instance_of("a ranked memref type", MemRefType)
@@ -279,21 +288,36 @@ BOOL = Int(I1)
 I32_ARRAY, I64_ARRAY = Ints(I32), Ints(I64)
 
 
-def properties_of(spec: OpDef) -> dict[str, Property]:
-    return {**spec.props, SEGMENTS: I32_ARRAY} if spec.signature.has_segments else dict(spec.props)
+@cache
+def properties_of(spec: OpDef) -> Mapping[str, Property]:
+    return {**spec.props, SEGMENTS: I32_ARRAY} if spec.signature.has_segments else spec.props
 
 
-def decode_properties(draft: Draft) -> Props:
+def decode_properties(draft: Draft, p: Parser) -> Props:
     """Moves the op's own attributes from its dictionary to its properties, and sees that none is missing."""
-    props = draft.props
+    props, attrs = draft.props, draft.attrs
+    if "operand_segment_sizes" in attrs and draft.spec.signature.has_segments:
+        p.outdated("'operand_segment_sizes'", f"'{SEGMENTS}'", draft.location.offset)
+        sizes = attrs.pop("operand_segment_sizes")
+        if isinstance(sizes, DenseElements) and sizes.type.shape == (len(draft.spec.signature.operands),):
+            sizes = DenseArray(sizes.type.element, sizes.expanded())
+        attrs[SEGMENTS] = sizes
     for name, kind in properties_of(draft.spec).items():
-        if name in draft.attrs:
-            attribute = draft.attrs.pop(name)
+        if name in attrs:
+            attribute = attrs.pop(name)
             value = kind.decode(attribute)
+            if value is None and isinstance(kind, Enum) and attribute in kind.cases and not isinstance(kind, FlagSet):
+                value = attribute
+                p.outdated(
+                    f'{name} = "{value}"', f"{name} = {attribute_text(kind.encode(value))}", draft.location.offset
+                )
             if value is None:
                 found = attribute_text(attribute)[:60]
-                raise draft.error(f"needs its attribute '{name}' to be {kind.description}, but found {found}")
-            props.setdefault(name, value)
+                p.scopes.late_errors.append(
+                    draft.error(f"needs its attribute '{name}' to be {kind.description}, but found {found}")
+                )
+            elif value != kind.default:
+                props.setdefault(name, value)
         elif kind.required and name not in props:
-            raise draft.error(f"needs the attribute '{name}', which is {kind.description}")
+            p.scopes.late_errors.append(draft.error(f"needs the attribute '{name}', which is {kind.description}"))
     return props

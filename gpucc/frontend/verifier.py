@@ -1,22 +1,38 @@
 """Checks the rules that hold for every op, and calls each op's own check."""
 
-from collections.abc import Sequence
+import enum
+from collections.abc import Hashable, Sequence
 
-from gpucc.diagnostics import CompileError, counted
+from gpucc.diagnostics import CompileError, Report, as_severity, counted
+from gpucc.frontend.table import Table
 from gpucc.ir.attributes import symbol_text
 from gpucc.ir.cfg import dominator_tree
 from gpucc.ir.nodes import Block, Op, Region, Value, symbol_table
 from gpucc.ir.opdef import ANY_NUMBER
+from gpucc.ir.signature import SEGMENTS
 from gpucc.names import did_you_mean
 
 MAX_ERRORS = 20
 
 
+class Stage(enum.IntEnum):
+    """Errors are listed in the order in which upstream would come upon them, so that the first is the same."""
+
+    LAUNCHES = enum.auto()
+    OPS = enum.auto()
+    DOMINANCE = enum.auto()
+    SYMBOLS = enum.auto()
+
+
 class Scope:
     """What an op's check may ask about its surroundings."""
 
-    def __init__(self) -> None:
+    def __init__(self, warn: Report) -> None:
         self.ancestors: list[Op] = []  # from the outermost module inwards
+        self.depths: dict[Value, int] = {}  # of each visible value: the position of the ancestor that holds it
+        self.memo: dict[Op, dict[Hashable, bool]] = {}  # for checks to keep what they have worked out in an ancestor
+        self.stage = Stage.OPS  # that of the error which the current check may raise
+        self._warn = warn
         self._tables: dict[Op, dict[str, Op]] = {}
 
     @property
@@ -26,65 +42,101 @@ class Scope:
     def inside(self, *names: str) -> bool:
         return any(op.name in names for op in self.ancestors)
 
+    def tolerate(self, problem: CompileError) -> None:
+        """Makes a warning of a mistake that upstream lets pass."""
+        self._warn(as_severity(problem.diagnostics, "warning"))
+
     def table(self, module: Op) -> dict[str, Op]:
         if module not in self._tables:
             self._tables[module] = symbol_table(module) if module.regions and module.regions[0] else {}
         return self._tables[module]
 
-    def lookup(self, user: Op, *path: str) -> Op:
+    def lookup(self, user: Op, *path: str, stage: Stage = Stage.SYMBOLS) -> Op:
         """The op that a symbol names, starting from the nearest module. Raises if there is none."""
+        self.stage = stage
         found = next(op for op in reversed(self.ancestors) if op.spec.is_symbol_table)
         for name in path:
             table = self.table(found) if found.spec.is_symbol_table else {}
             if name not in table:
-                raise user.error(f"refers to {symbol_text(*path)}, which is not defined{did_you_mean(name, table)}")
+                hint = did_you_mean(symbol_text(name), map(symbol_text, table))
+                raise user.error(f"refers to {symbol_text(*path)}, which is not defined{hint}")
             found = table[name]
         return found
 
 
 class _Verifier:
-    def __init__(self) -> None:
-        self.errors: list[CompileError] = []
-        self._scope = Scope()
-        self._visible: set[Value] = set()
+    def __init__(self, table: Table, warn: Report) -> None:
+        self._table = table
+        self.errors: list[tuple[Stage, CompileError]] = []
+        self._scope = Scope(warn)
+        self._depths = self._scope.depths
+        self._isolation = 0  # the depth of the nearest ancestor whose regions use nothing from outside
+        self._well_typed: set[Hashable] = set()
 
     def op(self, op: Op) -> None:
         """After an error, goes on with the next op. The ops inside a faulty one could not trust their parent."""
+        spec, scope = op.spec, self._scope
         try:
-            self._check_structure(op)
-            if op.spec.check:
-                op.spec.check(op, self._scope)
+            self._check_types(op)
+            if spec.parents and scope.parent.name not in spec.parents:
+                raise op.error(f"must be directly inside {' or '.join(spec.parents)}, but is in {scope.parent.name}")
+            for value in op.operands:
+                if self._depths.get(value, -1) < self._isolation:
+                    raise self._out_of_reach(op, value)
+            if op.regions:
+                _check_blocks(op)
+            for name in op.attrs:
+                self._table.check_attribute(op, name)
+            if spec.is_checked_last:
+                before = len(self.errors)
+                self._regions(op)
+                if len(self.errors) > before or before >= MAX_ERRORS:
+                    return
+            if spec.check:
+                spec.check(op, scope)
         except CompileError as problem:
-            self.errors.append(problem)
+            self.errors.append((scope.stage, problem))
             return
-        if op.regions:
-            self._scope.ancestors.append(op)
-            for region in op.regions:
-                self._region(op, region)
-            self._scope.ancestors.pop()
+        finally:
+            scope.stage = Stage.OPS
+        if op.regions and not spec.is_checked_last:
+            self._regions(op)
 
-    def _check_structure(self, op: Op) -> None:
-        spec = op.spec
-        spec.signature.check(op)
+    def _check_types(self, op: Op) -> None:
+        spec, sizes = op.spec, (len(op.operands), len(op.regions), len(op.successors), op.props.get(SEGMENTS))
+        key = spec, sizes, *[value.type for value in op.operands], *[value.type for value in op.results]
+        if key in self._well_typed:
+            return
         for what, wanted, found in ("region", spec.regions, op.regions), ("successor", spec.successors, op.successors):
             if wanted != len(found) and wanted != ANY_NUMBER:
                 raise op.error(f"needs {counted(wanted, what)}, but has {len(found)}")
-        if spec.parents and self._scope.parent.name not in spec.parents:
-            raise op.error(f"must be directly inside {' or '.join(spec.parents)}, but is in {self._scope.parent.name}")
-        for value in op.operands:
-            if value not in self._visible:
-                problem = op.error(f"uses %{value.name} where its definition may not have been reached")
-                raise problem.note(value.op.loc, f"%{value.name} is defined here") if value.op else problem
+        spec.signature.check(op)
+        self._well_typed.add(key)
+
+    def _out_of_reach(self, op: Op, value: Value) -> CompileError:
+        if value in self._depths:
+            problem = op.error(f"uses %{value.name} from outside {self._scope.ancestors[self._isolation].name}")
+        else:
+            self._scope.stage = Stage.DOMINANCE
+            problem = op.error(f"uses %{value.name} where its definition may not have been reached")
+        return problem.note(value.op.loc, f"%{value.name} is defined here") if value.op else problem
+
+    def _regions(self, op: Op) -> None:
+        ancestors, outer = self._scope.ancestors, self._isolation
+        self._isolation = len(ancestors) if op.spec.is_isolated else outer
+        ancestors.append(op)
         for region in op.regions:
-            _check_blocks(op, region)
-        if spec.is_symbol_table:
-            _check_symbols(op)
+            self._region(op, region)
+        ancestors.pop()
+        self._isolation = outer
+        if op.spec.is_symbol_table:
+            self.errors += [(Stage.SYMBOLS, problem) for problem in _redefinitions(op)]
 
     def _region(self, parent: Op, region: Region) -> None:
         if parent.spec.is_symbol_table:
             self._unordered(region, region)
         elif len(region) == 1:
-            self._visible.difference_update(self._block(region[0]))
+            self._hide(self._block(region[0]))
         elif region:
             tree = dominator_tree(region)
             stack: list[Block | list[Value]] = [region[0]]  # a block to enter, or values that go out of scope
@@ -93,62 +145,79 @@ class _Verifier:
                 if isinstance(item, Block):
                     stack += self._block(item), *reversed(tree[item])
                 else:
-                    self._visible.difference_update(item)
+                    self._hide(item)
             self._unordered(region, [block for block in region if block not in tree])
+
+    def _hide(self, values: list[Value]) -> None:
+        for value in values:
+            del self._depths[value]
 
     def _unordered(self, region: Region, blocks: Sequence[Block]) -> None:
         """In a module and in unreachable blocks, an op may use any value of the region."""
         defined = [value for block in region for op in block.ops for value in op.results]
         defined += [value for block in region for value in block.args]
-        self._visible.update(defined)
+        self._depths.update(dict.fromkeys(defined, len(self._scope.ancestors) - 1))
         for block in blocks:
             self._block(block)
-        self._visible.difference_update(defined)
+        self._hide(defined)
 
     def _block(self, block: Block) -> list[Value]:
         """Returns the values that the block defines, which it leaves visible."""
-        defined = list(block.args)
-        self._visible.update(defined)
+        defined, depths, depth = list(block.args), self._depths, len(self._scope.ancestors) - 1
+        depths.update(dict.fromkeys(defined, depth))
+        parent, errors, last, before = self._scope.parent, self.errors, block.ops[-1] if block.ops else None, 0
         for op in block.ops:
-            if len(self.errors) < MAX_ERRORS:
+            before = len(errors)
+            if before < MAX_ERRORS and op.spec.is_terminator and op is not last:
+                errors.append((Stage.OPS, op.error("ends its block, so no op may follow it")))
+            elif before < MAX_ERRORS:
                 self.op(op)
-            self._visible.update(op.results)
-            defined += op.results
+            for value in op.results:
+                depths[value] = depth
+                defined.append(value)
+        if last and not last.spec.is_terminator and _needs_terminator(parent) and before == len(errors) < MAX_ERRORS:
+            errors.append(
+                (Stage.OPS, last.error(f"is the last op of a block in {parent.name}, which needs a terminator"))
+            )
         return defined
 
 
-def _check_blocks(parent: Op, region: Region) -> None:
+def _needs_terminator(parent: Op) -> bool:
+    return not (parent.spec.is_symbol_table or parent.name == "scf.forall.in_parallel")
+
+
+def _check_blocks(parent: Op) -> None:
     spec = parent.spec
-    if (spec.terminator and len(region) > 1) or (spec.is_symbol_table and len(region) != 1):
-        raise parent.error(f"needs a region of one block, but has one of {len(region)}")
-    needs_terminator = not (spec.is_symbol_table or parent.name == "scf.forall.in_parallel")
-    for block in region:
-        for op in block.ops[:-1]:
-            if op.spec.is_terminator:
-                raise op.error("ends its block, so no op may follow it")
-        if needs_terminator and not block.ops:
-            raise parent.error("has an empty block, but every block must end in a terminator")
-        if needs_terminator and not block.terminator.spec.is_terminator:
-            raise block.terminator.error(f"is the last op of a block in {parent.name}, which needs a terminator")
-        if spec.terminator and block.terminator.name != spec.terminator:
-            problem = parent.error(f"needs its regions to end in {spec.terminator}")
-            raise problem.note(block.terminator.loc, f"this one ends in {block.terminator.name}")
-        if block.ops and region[0] in block.terminator.successors:
-            raise block.terminator.error("cannot branch to the first block of its region")
+    for region in parent.regions:
+        if (spec.terminator and len(region) > 1) or (spec.is_symbol_table and len(region) != 1):
+            raise parent.error(f"needs a region of one block, but has one of {len(region)}")
+        for block in region:
+            if not block.ops:
+                if _needs_terminator(parent):
+                    raise parent.error("has an empty block, but every block must end in a terminator")
+                continue
+            if spec.terminator and block.terminator.name != spec.terminator:
+                problem = parent.error(f"needs its regions to end in {spec.terminator}")
+                raise problem.note(block.terminator.loc, f"this one ends in {block.terminator.name}")
+            if region[0] in block.terminator.successors:
+                problem = parent.error("has a branch to the first block of its region")
+                raise problem.note(block.terminator.loc, "the branch is here")
+    if spec.is_symbol_table and parent.body.args:
+        raise parent.error("cannot have arguments")
 
 
-def _check_symbols(module: Op) -> None:
-    if module.body.args:
-        raise module.error("cannot have arguments")
-    seen: dict[str, Op] = {}
-    for op in module.body.ops:
-        if op.symbol and seen.setdefault(op.symbol, op) is not op:
-            problem = op.error(f"defines {symbol_text(op.symbol)} a second time")
-            raise problem.note(seen[op.symbol].loc, "the first definition is here")
+def _redefinitions(module: Op) -> list[CompileError]:
+    first: dict[str, Op] = {}
+    again = [op for op in module.body.ops if op.symbol and first.setdefault(op.symbol, op) is not op]
+    return [
+        op.error(f"defines {symbol_text(op.symbol)} a second time").note(first[op.symbol].loc, "the first is here")
+        for op in again[:MAX_ERRORS]
+    ]
 
 
-def verify(module: Op) -> None:
-    verifier = _Verifier()
+def verify(module: Op, table: Table, warn: Report) -> None:
+    verifier = _Verifier(table, warn)
     verifier.op(module)
     if verifier.errors:
-        raise CompileError([diagnostic for problem in verifier.errors for diagnostic in problem.diagnostics])
+        verifier.errors.sort(key=lambda found: found[0])
+        raise CompileError([diagnostic for _, problem in verifier.errors for diagnostic in problem.diagnostics])

@@ -89,6 +89,12 @@ def identity_map(rank: int) -> AffineMap:
     return AffineMap(rank, 0, tuple(map(Dim, range(rank))))
 
 
+def positions(function: AffineMap) -> list[int] | None:
+    """The dimension that each result is, if they are all different dimensions."""
+    found = [expr.position for expr in function.results if isinstance(expr, Dim)]
+    return found if len(set(found)) == len(function.results) else None
+
+
 def linear_form(expr: AffineExpr) -> dict[int | None, int | None] | None:
     """The factor of each dimension, and under None the constant term; a value that depends on symbols is None.
 

@@ -105,7 +105,7 @@ class Op:
 
     def group(self, name: str) -> Sequence[Value]:
         """The operands or results that the op's signature calls by that name."""
-        return self.spec.signature.groups(self)[name]
+        return self.spec.signature.group(self, name)
 
     def operand(self, name: str) -> Value:
         return self.group(name)[0]

@@ -5,7 +5,7 @@ from __future__ import annotations
 import enum
 from collections.abc import Callable, Mapping
 from functools import cached_property
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, TypeAlias
 
 from gpucc.ir.nodes import Op, Value
 from gpucc.ir.signature import Signature
@@ -14,6 +14,8 @@ if TYPE_CHECKING:
     from gpucc.frontend.formats import Syntax
     from gpucc.frontend.properties import Property
     from gpucc.frontend.verifier import Scope
+
+Check: TypeAlias = "Callable[[Op, Scope], None]"
 
 ANY_NUMBER = -1  # of regions or successors
 
@@ -24,6 +26,8 @@ class Trait(enum.Enum):
     TERMINATOR = enum.auto()
     ISOLATED = enum.auto()  # its regions use no value from outside
     SYMBOL_TABLE = enum.auto()  # its one block is an unordered list of definitions
+    AFFINE_SCOPE = enum.auto()  # the values at the top of its regions are affine symbols
+    CHECKED_LAST = enum.auto()  # its check comes after those of the ops inside it, and may rely on them
     FORWARDS = enum.auto()  # only hands values on, so that one value can be replaced by several
 
 
@@ -39,7 +43,7 @@ class OpDef:
         successors: int = 0,
         terminator: str = "",
         parents: tuple[str, ...] = (),
-        check: Callable[[Op, Scope], None] | None = None,
+        check: Check | None = None,
         fold: Callable[[Op, int], Value | int | None] | None = None,
     ) -> None:
         """`signature` and `syntax` are described in ir.signature and frontend.formats, and compiled on first use.
@@ -63,6 +67,8 @@ class OpDef:
         self.is_terminator = Trait.TERMINATOR in traits
         self.is_symbol_table = Trait.SYMBOL_TABLE in traits
         self.is_isolated = self.is_symbol_table or Trait.ISOLATED in traits
+        self.is_affine_scope = Trait.AFFINE_SCOPE in traits
+        self.is_checked_last = Trait.CHECKED_LAST in traits
         self.forwards = Trait.FORWARDS in traits
 
     @cached_property

@@ -8,7 +8,7 @@ FIXED, one of CLASSES, or derives the type from another slot: `=other`, or one o
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from typing import NamedTuple
 
 from gpucc.diagnostics import counted
@@ -20,8 +20,10 @@ from gpucc.ir.types import (
     INDEX,
     TOKEN,
     BaseMemRefType,
+    FunctionType,
     IntegerType,
     MemRefType,
+    TensorType,
     Type,
     UnrankedMemRefType,
     VectorType,
@@ -30,7 +32,14 @@ from gpucc.ir.types import (
 
 SEGMENTS = "operandSegmentSizes"  # the property that sizes the operand groups, where more than one can vary
 
+NO_TENSORS = "tensors are out of scope for gpucc: bufferize them to memrefs first"
+
 FIXED: dict[str, Type] = {"index": INDEX, "i1": I1, "i32": I32, "token": TOKEN}
+
+
+def _is_lanes(type: Type) -> bool:
+    return type.scalar.bits > 0 and (not isinstance(type, VectorType) or (len(type.shape) == 1 and not type.scalable))
+
 
 CLASSES: dict[str, tuple[str, Callable[[Type], bool]]] = {
     "any": ("of any type", lambda t: True),
@@ -38,12 +47,13 @@ CLASSES: dict[str, tuple[str, Callable[[Type], bool]]] = {
     "size": ("index, i32 or i64", lambda t: t in (INDEX, I32, I64)),
     "number": ("an integer or a float", lambda t: t.is_float or isinstance(t, IntegerType)),
     "scalar": ("an integer, index or float", lambda t: t.bits > 0 or t is INDEX),
-    "numbers": ("an integer or a float, or a vector of them", lambda t: t.scalar.bits > 0),
-    "scalars": ("an integer, index or float, or a vector of them", lambda t: t.scalar.is_int or t.scalar.is_float),
     "bools": ("i1, or a vector of i1", lambda t: t.scalar is I1),
     "ints": ("a signless integer or index, or a vector of them", lambda t: t.scalar.is_int),
     "sized-ints": ("a signless integer, or a vector of them", lambda t: t.scalar.is_int and t.scalar is not INDEX),
     "floats": ("a float, or a vector of floats", lambda t: t.scalar.is_float),
+    "lanes": ("an integer or a float, or a vector of them with one fixed dimension", _is_lanes),
+    "function": ("a function", lambda t: isinstance(t, FunctionType)),
+    "array": ("a vector with a dimension", lambda t: isinstance(t, VectorType) and bool(t.shape)),
     "vector": ("a vector", lambda t: isinstance(t, VectorType)),
     "mask": ("a vector of i1", lambda t: isinstance(t, VectorType) and t.element is I1),
     "memref": ("a ranked memref", lambda t: isinstance(t, MemRefType)),
@@ -57,6 +67,9 @@ DERIVATIONS: dict[str, Callable[[Type], Type]] = {
     "element": lambda t: t.element if isinstance(t, BaseMemRefType | VectorType) else t,
     "bool": lambda t: t.with_scalar(I1),
 }
+
+
+_Layout = dict[str, tuple[bool, slice]]  # for each slot: whether it is of results, and which
 
 
 class Slot(NamedTuple):
@@ -80,14 +93,18 @@ class Signature:
         self.results = [_slot(word) for word in results.split()]
         self.slots = {slot.name: slot for slot in self.operands + self.results}
         self.has_segments = sum(bool(slot.arity) for slot in self.operands) > 1
+        self._layouts: dict[Hashable, _Layout] = {}
         self._derived_last = sorted(self.slots.values(), key=lambda slot: bool(slot.source))
 
-    def groups(self, op: Op) -> dict[str, Sequence[Value]]:
-        """The values of each slot. Raises if their number is wrong."""
-        groups: dict[str, Sequence[Value]] = {}
-        _split(op, "operand", self.operands, op.operands, op.props.get(SEGMENTS), groups)
-        _split(op, "result", self.results, op.results, None, groups)
-        return groups
+    def group(self, op: Op, name: str) -> Sequence[Value]:
+        """The values of a slot. Raises if the op's cannot be divided among the slots."""
+        key = len(op.operands), len(op.results), op.props.get(SEGMENTS)
+        if key not in self._layouts:
+            self._layouts[key] = _divide(op, "operand", self.operands, key[0], key[2]) | _divide(
+                op, "result", self.results, key[1], None
+            )
+        is_result, where = self._layouts[key][name]
+        return (op.results if is_result else op.operands)[where]
 
     def infer(self, slot: Slot, known: dict[str, Sequence[Type]], count: int) -> Sequence[Type]:
         """The types of a slot's `count` values, where they follow from its rule and the types `known` so far."""
@@ -98,7 +115,11 @@ class Signature:
         return types if source.arity == "*" else types * count
 
     def check(self, op: Op) -> None:
-        found: dict[str, Sequence[Type]] = {name: types_of(values) for name, values in self.groups(op).items()}
+        found: dict[str, Sequence[Type]] = {name: types_of(self.group(op, name)) for name in self.slots}
+        if not self.slots and (op.operands or op.results):
+            raise op.error("cannot have operands or results")
+        for tensor in (type for types in found.values() for type in types if isinstance(type, TensorType)):
+            raise op.error(f"works on {tensor}, but {NO_TENSORS}")
         for slot in self._derived_last:
             types = found[slot.name]
             if slot.source or slot.rule in FIXED:
@@ -116,25 +137,19 @@ def _listed(types: Sequence[Type]) -> str:
     return types[0].text if len(types) == 1 else f"({join_types(types)})"
 
 
-def _split(
-    op: Op,
-    what: str,
-    slots: list[Slot],
-    values: Sequence[Value],
-    sizes: Sequence[int] | None,
-    groups: dict[str, Sequence[Value]],
-) -> None:
+def _divide(op: Op, what: str, slots: list[Slot], count: int, sizes: Sequence[int] | None) -> _Layout:
     if sizes is None:
         varying = sum([bool(slot.arity) for slot in slots])
         fixed = len(slots) - varying
-        if len(values) < fixed or (len(values) > fixed and not varying):
-            raise op.error(f"needs {'at least ' * bool(varying)}{counted(fixed, what)}, but has {len(values)}")
-        sizes = [(len(values) - fixed) // varying if slot.arity else 1 for slot in slots]
-    if len(sizes) != len(slots) or sum(sizes) != len(values):
-        raise op.error(f"has {counted(len(values), what)}, which cannot form {len(slots)} groups of {list(sizes)}")
-    start = 0
+        if count < fixed or (count > fixed and not varying):
+            raise op.error(f"needs {'at least ' * bool(varying)}{counted(fixed, what)}, but has {count}")
+        sizes = [(count - fixed) // varying if slot.arity else 1 for slot in slots]
+    if len(sizes) != len(slots) or sum(sizes) != count:
+        raise op.error(f"has {counted(count, what)}, which cannot form {len(slots)} groups of {list(sizes)}")
+    layout, start = {}, 0
     for slot, size in zip(slots, sizes, strict=True):
         if size != 1 and not (slot.arity == "*" and size >= 0) and not (slot.arity and size == 0):
             raise op.error(f"cannot have {size} values as its {slot.name}")
-        groups[slot.name] = values[start : start + size]
+        layout[slot.name] = what == "result", slice(start, start + size)
         start += size
+    return layout

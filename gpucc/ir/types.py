@@ -131,6 +131,22 @@ class MemRefType(BaseMemRefType):
         form = linear_form(self.layout.results[0]) if len(self.layout.results) == 1 else None
         return None if form is None else Strided(tuple(form.get(dim, 0) for dim in range(self.rank)), form.get(None, 0))
 
+    def strides(self) -> Strided:
+        """For a type that is known to be strided."""
+        strided = self.strided()
+        assert strided
+        return strided
+
+    @property
+    def has_layout(self) -> bool:
+        """False also for the strides that upstream cannot tell from no layout."""
+        return self.layout is not None and self.layout is not Strided((1,) * min(self.rank, 1), 0)
+
+    @property
+    def is_dense_at_end(self) -> bool:
+        strided = self.strided()
+        return strided is not None and strided.strides[-1:] in ((), (1,))
+
 
 def product(extents: Iterable[Extent]) -> Extent:
     total = 1

@@ -18,8 +18,9 @@ def launch_sizes(module: Op) -> dict[Op, Sizes]:
         hosts += [op for op in host.body.ops if op.name == "builtin.module"]
         devices = {op.symbol: symbol_table(op) for op in host.body.ops if op.name == "gpu.module"}
         for op in (op for top in host.body.ops if not top.spec.is_symbol_table for op in walk(top)):
-            if op.name == "gpu.launch_func" and op.props["kernel"].path[0] in devices:
-                device, name = op.props["kernel"].path
+            path: tuple[str, ...] = op.props["kernel"].path if op.name == "gpu.launch_func" else ()
+            if len(path) == 2 and path[1] in devices.get(path[0], ()):
+                device, name = path
                 found[devices[device][name]].add(tuple(size.constant for size in sizes_of(op, "blockSize")))
     agreed = {kernel: sizes.pop() for kernel, sizes in found.items() if len(sizes) == 1}
     return {kernel: tuple(size or 0 for size in sizes) for kernel, sizes in agreed.items() if None not in sizes}

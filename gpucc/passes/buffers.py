@@ -10,19 +10,21 @@ from gpucc.ir.cfg import may_repeat
 from gpucc.ir.nodes import Block, Op, Props, Value, symbol_table, walk
 from gpucc.ir.types import MemorySpace, MemRefType
 from gpucc.names import Namespace, identifier
+from gpucc.options import Options
 from gpucc.passes.builder import Values
 from gpucc.passes.memref_flow import possible_roots
 from gpucc.passes.rewriter import Rewriter, is_memref, map_device_modules, map_functions, with_body
 from gpucc.spaces import SPELLINGS, Space
+from gpucc.target import Target
 
 _ALLOCATIONS = ("memref.alloc", "memref.alloca")
 _ON_CHIP = (Space.WORKGROUP, Space.PRIVATE)
 
 
-def place_buffers(module: Op, index_bits: int) -> Op:
+def place_buffers(module: Op, target: Target, options: Options) -> Op:
     def change(device: Op) -> Op:
         names, made = Namespace(symbol_table(device)), list[Op]()
-        device = map_functions(device, lambda function: _Placer(function, index_bits, names, made).run())
+        device = map_functions(device, lambda function: _Placer(function, target.index_bits, names, made).run())
         return with_body(device, made + device.body.ops)
 
     return map_device_modules(module, change)

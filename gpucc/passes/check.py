@@ -72,7 +72,7 @@ def _variable(op: Op) -> Variable:
     if isinstance(value, DenseElements):
         bits = type.element.bits
         data = b"".join(element_bits(e, type.element, bits).to_bytes(bits // 8, "little") for e in value.values)
-        data *= type.count // len(value.values)
+        data = data * (type.count // len(value.values)) if any(data) else b""
     is_public = props.get("sym_visibility", "public") == "public" and type.space is not Space.WORKGROUP
     alignment, is_constant = props["alignment"], "constant" in props
     return Variable(op.symbol, op.loc, type.space, type.element, type.count, alignment, data, is_constant, is_public)

@@ -31,8 +31,7 @@ class Field(NamedTuple):
 
 def fields(type: MemRefType) -> Iterator[Field]:
     """In the order of both ABIs."""
-    layout = type.strided()
-    assert layout
+    layout = type.strides()
     yield Field("offset", None, layout.offset, layout.offset is None)
     for dim, size in enumerate(type.shape):
         yield Field("size", dim, size, size is None)

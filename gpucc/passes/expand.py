@@ -2,6 +2,7 @@
 
 from gpucc.ir.nodes import Op
 from gpucc.ir.types import INDEX
+from gpucc.options import Options
 from gpucc.passes import float_rules, integer_rules, statement_rules
 from gpucc.passes.builder import Values
 from gpucc.passes.legality import foreign_type, is_core
@@ -16,7 +17,7 @@ _SIZES = {"gpu.block_dim": "known_block_size", "gpu.grid_dim": "known_grid_size"
 _IDS = {"gpu.thread_id": "known_block_size", "gpu.block_id": "known_grid_size"}
 
 
-def expand(module: Op, target: Target) -> Op:
+def expand(module: Op, target: Target, options: Options) -> Op:
     return map_functions(module, lambda function: _Expander(function, target).run())
 
 

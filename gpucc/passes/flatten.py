@@ -5,31 +5,36 @@ Views become arithmetic on the offset, sizes and strides, and each access gets a
 
 from collections.abc import Callable, Mapping, Sequence
 
+from gpucc import limits
 from gpucc.core import ACCESSES, PARAM, WIDEST_ALIGNMENT
 from gpucc.dialects.common import mixed_items
 from gpucc.dialects.gpu.kernels import is_kernel
 from gpucc.dialects.memref.views import WINDOW, kept_dimensions
-from gpucc.ir.attributes import UNIT, Attribute, DenseElements, Number, wrap
+from gpucc.ir.attributes import UNIT, Attribute, DenseElements, Number, element_bits, wrap
 from gpucc.ir.nodes import Op, Value, types_of
 from gpucc.ir.numbers import fits
 from gpucc.ir.types import I1, I8, I64, INDEX, FunctionType, MemRefType, TensorType, Type, flat_memref
+from gpucc.options import Options
 from gpucc.passes.builder import Builder, Values
 from gpucc.passes.descriptors import Descriptor, checked, fields, stored_type
 from gpucc.passes.legality import unsupported
 from gpucc.passes.rewriter import Splitter, is_memref, map_device_modules, map_functions, with_body
+from gpucc.passes.symbols import prune
 from gpucc.spaces import Space
 from gpucc.target import Target
 
 _NO_OVERFLOW = {"overflowFlags": ("nsw",)}  # an element's index is within its buffer
 
 
-def flatten(module: Op, target: Target, descriptor_abi: bool) -> Op:
+def flatten(module: Op, target: Target, options: Options) -> Op:
+    descriptor_abi = target.descriptor_abi and options.abi == "descriptor"
+
     def change(device: Op) -> Op:
         variables = {op.symbol: _flat_global(op, target) for op in device.body.ops if op.name == "memref.global"}
         device = with_body(device, (variables.get(op.symbol, op) for op in device.body.ops))
         return map_functions(device, lambda function: _Flattener(function, target, descriptor_abi, variables).run())
 
-    return map_device_modules(module, change)
+    return map_device_modules(prune(module, target, options), change)
 
 
 # Buffers
@@ -62,6 +67,12 @@ def _flat_global(op: Op, target: Target) -> Op:
             raise op.error("cannot have an initial value, since it is in workgroup memory")
         if not isinstance(value, DenseElements) or type.layout:
             raise op.error("can be compiled only with no layout, and an initial value that lists its elements")
+        size, is_zero = (
+            (flat.count or 1) * flat.element.bits // 8,
+            not any(element_bits(e, flat.element, 64) for e in set(value.values)),
+        )
+        if size > limits.INITIAL_DATA and not is_zero:
+            raise op.error(f"has {size} bytes of initial data, but gpucc allows at most {limits.INITIAL_DATA}")
         if type.element is INDEX and not all(fits(int(element), target.index_bits) for element in value.values):
             raise op.error(f"holds a number that does not fit in the {target.index_bits}-bit index of {target.name}")
         elements = tuple(wrap(e, flat.element) if isinstance(e, int) else e for e in value.values)
@@ -195,6 +206,8 @@ class _Flattener(Splitter):
         memref = op.operand("memref")
         descriptor, element = self._descriptors[memref], memref.memref.element
         stored = descriptor.base.memref.element
+        if len(op.group("indices")) != memref.memref.rank:  # of which the verifier may only have warned
+            raise op.error(f"needs an index for each dimension of {memref.type}")
         if stored is not element and "atomic" in op.name:
             raise op.error(f"cannot work on elements of {element}")
         values = [self.get(value) for value in op.operands[: op.operands.index(memref)]]

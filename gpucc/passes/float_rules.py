@@ -16,7 +16,7 @@ _SAFE_IN_F32 = {
 
 
 def widen_halves(b: Rewriter, op: Op) -> Values | None:
-    if op.name not in _SAFE_IN_F32 or op.operands[0].type not in (F16, BF16):
+    if op.name not in _SAFE_IN_F32 or op.operands[0].type not in (F16, BF16) or "roundingmode" in op.props:
         return None
     type, operands = op.result.type, [b.cast("extf", operand, F32) for operand in op.operands]
     result = b.value(op.name, operands, F32 if type.is_float else type, **op.props)

@@ -11,7 +11,9 @@ from gpucc.dialects.gpu.kernels import ATTRIBUTION_PROPS, KERNEL, is_kernel
 from gpucc.ir.attributes import symbol_text
 from gpucc.ir.nodes import Block, Op
 from gpucc.names import Namespace, did_you_mean, identifier
+from gpucc.options import Options
 from gpucc.passes.block_sizes import Sizes, declared_sizes, launch_sizes
+from gpucc.passes.legality import unsupported
 from gpucc.passes.rewriter import Rewriter
 from gpucc.passes.symbols import REFERENCES, SymbolGraph
 from gpucc.spaces import Space
@@ -31,10 +33,10 @@ def device_modules(module: Op) -> list[Op]:
     return sorted((op for op in found if op.name == "gpu.module"), key=lambda op: op.loc.offset)
 
 
-def gather(module: Op, target: Target, wanted: Sequence[str], block_size: Sizes | None) -> Op:
+def gather(module: Op, target: Target, options: Options) -> Op:
     entries = _entries(module, target)
     namespace = Namespace(entry.name for entry in entries)
-    entries = _select(module, entries, wanted)
+    entries = _select(module, entries, options.kernels)
     names = {entry.kernel: entry.name for entry in entries}
     graphs: dict[Op, SymbolGraph] = {}
     for graph, kernels in _by_module(entries).items():
@@ -48,8 +50,8 @@ def gather(module: Op, target: Target, wanted: Sequence[str], block_size: Sizes 
     launched = launch_sizes(module)
     ops = []
     for op, graph in graphs.items():
-        new = op if op.name == "memref.global" else _Renamer(op, target.index_bits, graph, names).run()
-        new = _as_kernel(new, launched.get(op, block_size)) if is_kernel(op) else new
+        new = op if op.name == "memref.global" else _Renamer(op, target, graph, names).run()
+        new = _as_kernel(new, launched.get(op, options.block_size)) if is_kernel(op) else new
         ops.append(new.with_parts({"sym_name": names[op]}))
     device = Op(lookup("gpu.module"), module.loc, props={"sym_name": "kernels"}, regions=[[Block((), ops)]])
     return Op(lookup("builtin.module"), module.loc, regions=[[Block((), [device])]])
@@ -124,16 +126,16 @@ def _as_kernel(function: Op, block_size: Sizes | None) -> Op:
 
 
 class _Renamer(Rewriter):
-    def __init__(self, function: Op, index_bits: int, graph: SymbolGraph, names: Mapping[Op, str]) -> None:
-        super().__init__(function, index_bits)
-        self._table, self._names = graph.table, names
+    def __init__(self, function: Op, target: Target, graph: SymbolGraph, names: Mapping[Op, str]) -> None:
+        super().__init__(function, target.index_bits)
+        self._target, self._table, self._names = target, graph.table, names
 
     def visit(self, op: Op) -> None:
+        if op.spec.is_symbol_table or op.name == "func.constant":
+            raise unsupported(op, self._target)
         if key := REFERENCES.get(op.name):
             self.copy(op, {**op.props, key: self._names[self._table[op.props[key]]]})
         elif op.name == "func.return" and is_kernel(self.function):
             self.create("gpu.return")
-        elif op.spec.is_isolated:
-            raise op.error("cannot be inside a function that runs on the device")
         else:
             self.copy(op)

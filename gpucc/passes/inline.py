@@ -1,29 +1,45 @@
 """Replaces calls with the bodies of the functions that they call."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Collection, Mapping
 
 from gpucc import limits
 from gpucc.dialects.gpu.kernels import is_kernel
 from gpucc.ir.nodes import Op, Region, types_of, walk
+from gpucc.options import Options
 from gpucc.passes.builder import Values
 from gpucc.passes.rewriter import Rewriter, map_device_modules, map_functions
 from gpucc.passes.symbols import SymbolGraph
+from gpucc.target import Target
 
 
-def inline(module: Op, index_bits: int, only_for: str = "") -> Op:
-    """Inlines into kernels every function, or `only_for` those that reach an op of that name. Recursion stays."""
+def inline(module: Op, target: Target, options: Options, only_for: str = "") -> Op:
+    """Inlines into kernels every function, or `only_for` those that reach an op of that name."""
 
     def change(device: Op) -> Op:
         graph = SymbolGraph(device)
-        wanted = _reaching(graph, only_for) if only_for else set(graph.table.values())
-
-        def callee_of(call: Op) -> Op | None:
-            callee = graph.table[call.props["callee"]]
-            return callee if callee in wanted and callee.regions[0] else None
-
-        return map_functions(device, lambda op: _Inliner(op, index_bits, callee_of).run() if is_kernel(op) else op)
+        callees = _inlinable(graph, _reaching(graph, only_for) if only_for else set(graph.table.values()))
+        return map_functions(device, lambda op: _Inliner(op, target.index_bits, callees).run() if is_kernel(op) else op)
 
     return map_device_modules(module, change)
+
+
+def _inlinable(graph: SymbolGraph, wanted: Collection[Op]) -> dict[str, tuple[Op, int]]:
+    """Each function that can be inlined, with how many ops it comes to, as far as the limit.
+
+    One that reaches recursion cannot, nor one with affine ops, whose operands might not qualify at the call.
+    """
+    found: dict[str, tuple[Op, int]] = {}
+    finite: set[Op] = set()
+    for function in graph.callees_first(graph.table.values()):
+        callees = [callee for _, callee in graph.uses(function)]
+        if finite.issuperset(callees):
+            finite.add(function)
+            names = [op.name for op in walk(function)]
+            has_body = function.name == "func.func" and function.regions[0] and not is_kernel(function)
+            if has_body and function in wanted and not any(name.startswith("affine.") for name in names):
+                size = len(names) + sum(found[callee.symbol][1] for callee in callees if callee.symbol in found)
+                found[function.symbol] = function, min(size, limits.EXPANSION + 1)
+    return found
 
 
 def _reaching(graph: SymbolGraph, name: str) -> set[Op]:
@@ -41,11 +57,15 @@ def _reaching(graph: SymbolGraph, name: str) -> set[Op]:
 
 
 class _Inliner(Rewriter):
-    def __init__(self, function: Op, index_bits: int, callee_of: Callable[[Op], Op | None]) -> None:
+    def __init__(self, function: Op, index_bits: int, callees: Mapping[str, tuple[Op, int]]) -> None:
         super().__init__(function, index_bits)
-        self._callee_of = callee_of
-        self._active: set[Op] = set()
-        self._depth = self._inlined = 0
+        self._callees = callees
+        self._depth = self._calls = 0  # of the regions being rebuilt, and how many of those are callees'
+        total = 0
+        for call in (op for op in walk(function) if op.name == "func.call" and op.props["callee"] in callees):
+            total += callees[call.props["callee"]][1]
+            if total > limits.EXPANSION:
+                raise call.error(f"cannot be inlined: the kernel would have more than {limits.EXPANSION:,} ops")
 
     def region(self, old: Region, enter: Callable[[], Values] | None = None) -> Region:
         self._depth += 1
@@ -54,11 +74,9 @@ class _Inliner(Rewriter):
         return region
 
     def visit(self, op: Op) -> None:
-        self._inlined += bool(self._active)
-        callee = self._callee_of(op) if op.name == "func.call" else None
-        if callee and callee is not self.function and callee not in self._active:
-            self._inline(op, callee)
-        elif op.name == "func.return" and self._active:
+        if op.name == "func.call" and op.props["callee"] in self._callees:
+            self._inline(op, self._callees[op.props["callee"]][0])
+        elif op.name == "func.return" and self._calls:
             self.create("scf.yield", self.get_all(op.operands))
         else:
             self.copy(op)
@@ -66,16 +84,14 @@ class _Inliner(Rewriter):
     def _inline(self, call: Op, callee: Op) -> None:
         if self._depth >= limits.NESTING:
             raise call.error(f"is nested more than {limits.NESTING} levels deep once calls are inlined")
-        if self._inlined > limits.EXPANSION:
-            raise call.error(f"cannot be inlined: the kernel would have more than {limits.EXPANSION:,} ops")
 
         def enter() -> Values:
             self.bind(callee.body.args, self.get_all(call.operands))
             return ()
 
-        self._active.add(callee)
+        self._calls += 1
         region = self.region(callee.regions[0], enter)
-        self._active.remove(callee)
+        self._calls -= 1
         if len(region) == 1:
             self.bind(call.results, self.splice(region[0]))
         else:

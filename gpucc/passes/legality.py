@@ -1,8 +1,11 @@
 """Which ops are core on a target, and what to tell the user about one that is not."""
 
+import math
+
+from gpucc import limits
 from gpucc.diagnostics import CompileError
 from gpucc.ir.nodes import Op, types_of
-from gpucc.ir.types import SCALARS, BaseMemRefType, Type
+from gpucc.ir.types import SCALARS, BaseMemRefType, Type, VectorType
 from gpucc.target import Target
 
 # Every back end takes these, on any scalar type.
@@ -25,7 +28,7 @@ _HOST_ONLY = (
 # For some ops, the values of one property that core allows.
 _VARIANTS = {
     "arith.cmpf": ("predicate", ("oeq", "ogt", "oge", "olt", "ole", "one", "ueq", "ugt", "uge", "ult", "ule", "une")),
-    "arith.truncf": ("roundingmode", (None, "to_nearest_even")),
+    **{f"arith.{name}f": ("roundingmode", (None, "to_nearest_even")) for name in ("trunc", "add", "sub", "mul", "div")},
     "memref.atomic_rmw": ("kind", ("addi", "andi", "ori", "xori", "mins", "minu", "maxs", "maxu", "assign")),
 }
 
@@ -66,6 +69,12 @@ def unsupported(op: Op, target: Target) -> CompileError:
         return op.error("runs on the host, so it cannot be in a kernel or in a function that one calls")
     if op.name in _BRANCHES:
         reason = "its control flow must be structured: use scf ops, or an NVIDIA, AMD or OpenCL target"
+    elif lengths := [
+        n
+        for v in (*op.operands, *op.results)
+        if isinstance(v.type, VectorType) and (n := math.prod(v.type.shape)) > limits.VECTOR_LENGTH
+    ]:
+        reason = f"it has a vector of {lengths[0]} elements, and the limit is {limits.VECTOR_LENGTH}"
     elif type := foreign_type(op):
         reason = f"gpucc has no lowering for the type {type}"
     elif op.name in target.natives:

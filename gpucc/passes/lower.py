@@ -3,19 +3,32 @@
 from collections.abc import Callable, Sequence
 from functools import partial, reduce
 
+from gpucc.dialects import lookup
 from gpucc.dialects.common import mixed_items
 from gpucc.ir.affine import AffineExpr, AffineMap, Binary, Constant, Dim, IntegerSet, Symbol
 from gpucc.ir.cfg import successor_operands
-from gpucc.ir.nodes import Block, Op, Value, types_of
+from gpucc.ir.nodes import Block, Op, Region, Value, types_of
 from gpucc.ir.signature import SEGMENTS
 from gpucc.ir.types import I1, INDEX
+from gpucc.options import Options
 from gpucc.passes.builder import Body, Values
 from gpucc.passes.rewriter import Rewriter, map_functions
+from gpucc.target import Target
 
 _AFFINE_OPERATORS = {"+": "addi", "-": "subi", "*": "muli", "floordiv": "floordivsi", "ceildiv": "ceildivsi"}
 
 
 class _Lowering(Rewriter):
+    def visit(self, op: Op) -> None:
+        if (
+            op.name.startswith("affine.")
+            and op.name not in _RULES
+            and op.name != "affine.yield"
+            and not op.spec.is_pure
+        ):
+            raise op.error("cannot be compiled: gpucc has no lowering for it")  # nor could it stay, in an scf loop
+        self.copy(op)
+
     def emit(self, op: Op) -> Values:
         if rule := _RULES.get(op.name):
             return rule(self, op)
@@ -26,8 +39,8 @@ class _Lowering(Rewriter):
         return super().emit(op)
 
 
-def lower(module: Op, index_bits: int) -> Op:
-    return map_functions(module, lambda function: _Lowering(function, index_bits).run())
+def lower(module: Op, target: Target, options: Options) -> Op:
+    return map_functions(module, lambda function: _Lowering(function, target.index_bits).run())
 
 
 # affine
@@ -63,7 +76,7 @@ def _affine_for(b: Rewriter, op: Op) -> Values:
     lower = _extreme(b, "maxsi", op.props["lowerBoundMap"], op.group("lowerBoundOperands"))
     upper = _extreme(b, "minsi", op.props["upperBoundMap"], op.group("upperBoundOperands"))
     operands = [lower, upper, b.const(op.props["step"]), *op.group("inits")]
-    return b.create("scf.for", operands, types_of(op.results), regions=op.regions)
+    return b.create("scf.for", operands, types_of(op.results), regions=_yielding(op))
 
 
 def _affine_if(b: Rewriter, op: Op) -> Values:
@@ -71,7 +84,14 @@ def _affine_if(b: Rewriter, op: Op) -> Values:
     holds = b.const(1, I1)
     for value, relation in zip(_evaluate(b, constraints, op.operands), constraints.relations, strict=True):
         holds = b.arith("andi", holds, b.compare("eq" if relation == "==" else "sge", value, 0))
-    return b.create("scf.if", [holds], types_of(op.results), regions=op.regions)
+    return b.create("scf.if", [holds], types_of(op.results), regions=_yielding(op))
+
+
+def _yielding(op: Op) -> Sequence[Region]:
+    """The op's new regions, changed to end in `scf.yield`."""
+    for block in (block for region in op.regions for block in region):
+        block.ops[-1] = Op(lookup("scf.yield"), block.terminator.loc, block.terminator.operands)
+    return op.regions
 
 
 # scf and cf
@@ -135,7 +155,6 @@ _RULES: dict[str, Callable[[Rewriter, Op], Values]] = {
     "affine.store": _affine_access,
     "affine.for": _affine_for,
     "affine.if": _affine_if,
-    "affine.yield": lambda b, op: b.create("scf.yield", op.operands),
     "index.constant": lambda b, op: [b.const(op.props["value"])],
     "index.bool.constant": lambda b, op: [b.const(op.props["value"], I1)],
     "index.sizeof": lambda b, op: [b.const(b.index_bits)],

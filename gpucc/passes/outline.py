@@ -8,17 +8,19 @@ from gpucc.ir.nodes import CONSTANTS, Block, Op, Value, types_of, walk
 from gpucc.ir.signature import SEGMENTS
 from gpucc.ir.types import INDEX, FunctionType
 from gpucc.names import Namespace
+from gpucc.options import Options
 from gpucc.passes.builder import Values
 from gpucc.passes.rewriter import Rewriter, with_body
 from gpucc.passes.symbols import SymbolGraph
+from gpucc.target import Target
 
 
-def outline(module: Op, index_bits: int) -> Op:
-    outliner = _Outliner(module, index_bits)
+def outline(module: Op, target: Target, options: Options) -> Op:
+    outliner = _Outliner(module, target.index_bits)
     ops: list[Op] = []
     for op in module.body.ops:
         if op.name == "builtin.module":
-            op = outline(op, index_bits)
+            op = outline(op, target, options)
         elif op.name != "gpu.module" and (launch := _first_launch(op)):
             if op.name != "func.func":
                 raise launch.error("must be inside a function, whose name the kernel takes")

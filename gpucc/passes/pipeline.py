@@ -1,6 +1,7 @@
 """The way from verified IR to core."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Sequence
+from typing import NamedTuple
 
 from gpucc.core import Core
 from gpucc.ir.nodes import Op
@@ -19,30 +20,61 @@ from gpucc.passes.symbols import prune
 from gpucc.passes.words import pack_words
 from gpucc.target import Target
 
-# The passes that take any verified module, and need to know only the width of `index`: those of `gpucc opt -p`.
-STANDALONE: dict[str, Callable[[Op, int], Op]] = {
-    "outline": outline,
-    "lower": lower,
-    "inline": inline,
-    "simplify": simplify,
-}
+
+class Pass(NamedTuple):
+    name: str
+    summary: str
+    run: Callable[[Op, Target, Options], Op]
+    is_needed: Callable[[Target], bool] = lambda target: True
+    stands_alone: bool = False  # takes any verified module, and not only what the passes before it leave
+
+
+PIPELINE = (
+    Pass("outline", "turns each gpu.launch into a kernel and a gpu.launch_func", outline, stands_alone=True),
+    Pass("gather", "keeps just the kernels and what they use, and settles their names and block sizes", gather),
+    Pass("lower", "turns affine, index, switches and parallel loops into simpler ops", lower, stands_alone=True),
+    Pass("buffers", "turns attributions and workgroup allocations into globals and allocas", place_buffers),
+    Pass("inline", "inlines the functions that kernels call", inline, lambda t: not t.pointers, stands_alone=True),
+    Pass(
+        "inline-shared",
+        "where dynamic shared memory is a parameter, inlines the functions that use it",
+        lambda module, target, options: inline(module, target, options, only_for="gpu.dynamic_shared_memory"),
+        lambda target: target.pointers and target.dynamic_shared_param,
+    ),
+    Pass("flatten", "makes memrefs flat, and gives kernels the parameters of their ABI", flatten),
+    Pass(
+        "roots",
+        "where there are no pointers, makes each access name its buffer",
+        resolve_roots,
+        lambda t: not t.pointers,
+    ),
+    Pass(
+        "words",
+        "where a variable has one type, holds bytes of mixed types in words",
+        pack_words,
+        lambda t: not t.mixed_views,
+    ),
+    Pass("expand", "rewrites the ops that the target lacks", expand),
+    Pass("simplify", "folds integers, computes equal things once and removes dead code", simplify, stands_alone=True),
+    Pass("prune", "drops the device functions and globals that no kernel uses", prune),
+)
+
+
+def schedule(names: Sequence[str], target: Target) -> Iterator[Pass]:
+    """The named passes. One that does not stand alone runs once at most, and after all that come before it."""
+    done = 0  # how much of the pipeline has run, in its order
+    for name in names:
+        position = [step.name for step in PIPELINE].index(name)
+        if PIPELINE[position].stands_alone:
+            yield PIPELINE[position]
+            done += position == done
+        else:
+            yield from (step for step in PIPELINE[done : position + 1] if step.is_needed(target))
+            done = max(done, position + 1)
 
 
 def to_core(module: Op, target: Target, options: Options) -> Core:
-    index_bits = target.index_bits
-    module = outline(module, index_bits)
-    module = gather(module, target, options.kernels, options.block_size)
-    module = lower(module, index_bits)
-    module = place_buffers(module, index_bits)
-    if not target.pointers:
-        module = prune(inline(module, index_bits))
-    elif target.dynamic_shared_param:
-        module = prune(inline(module, index_bits, only_for="gpu.dynamic_shared_memory"))
-    module = flatten(module, target, descriptor_abi=target.descriptor_abi and options.abi == "descriptor")
-    if not target.pointers:
-        module = resolve_roots(module, index_bits)
-    if not target.mixed_views:
-        module = pack_words(module, target)
-    module = expand(module, target)
-    module = prune(simplify(module, index_bits, share=options.level > 0))
+    for step in PIPELINE:
+        if step.is_needed(target):
+            module = step.run(module, target, options)
     return check_core(module, target)

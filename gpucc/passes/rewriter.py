@@ -81,7 +81,10 @@ class Rewriter(Builder):
         self.copy(op)
 
     def copy(self, op: Op, props: Props | None = None) -> None:
-        regions = [self.region(region) for region in op.regions] if op.regions else ()
+        """An isolated op keeps its regions, into which no constant of the function's could reach."""
+        regions = (
+            [self.region(region) for region in op.regions] if op.regions and not op.spec.is_isolated else op.regions
+        )
         successors = [self._blocks[block] for block in op.successors] if op.successors else ()
         operands, results = self.get_all(op.operands), self.declare(op.results)
         new = Op(op.spec, op.loc, operands, results, props or op.props, op.attrs, regions, successors)
@@ -164,11 +167,7 @@ def map_device_modules(module: Op, change: Callable[[Op], Op]) -> Op:
 
 
 def map_functions(module: Op, change: Callable[[Op], Op]) -> Op:
-    """Changes each device function that has a body."""
-
-    def change_all(device: Op) -> Op:
-        return with_body(
-            device, [change(op) if op.name in FUNCTIONS and op.regions[0] else op for op in device.body.ops]
-        )
-
-    return map_device_modules(module, change_all)
+    """Changes each function that has a body."""
+    if module.spec.is_symbol_table:
+        return with_body(module, [map_functions(op, change) for op in module.body.ops])
+    return change(module) if module.name in FUNCTIONS and module.regions[0] else module

@@ -11,11 +11,13 @@ from typing import NamedTuple
 from gpucc.core import ACCESSES, accessed, root_key
 from gpucc.ir.nodes import Op, Value, types_of
 from gpucc.ir.types import I8, INDEX, Type, flat_memref
+from gpucc.options import Options
 from gpucc.passes.builder import Values
 from gpucc.passes.flatten import byte_view
 from gpucc.passes.memref_flow import possible_roots
 from gpucc.passes.rewriter import Splitter, is_memref, map_device_modules, map_functions, with_body
 from gpucc.spaces import Space
+from gpucc.target import Target
 
 
 class _Place(NamedTuple):
@@ -23,11 +25,11 @@ class _Place(NamedTuple):
     shift: Value
 
 
-def resolve_roots(module: Op, index_bits: int) -> Op:
+def resolve_roots(module: Op, target: Target, options: Options) -> Op:
     def change(device: Op) -> Op:
         variables = {op.symbol: _off_chip_constant(op) for op in device.body.ops if op.name == "memref.global"}
         device = with_body(device, (variables.get(op.symbol, op) for op in device.body.ops))
-        return map_functions(device, lambda kernel: _Resolver(kernel, index_bits, variables).run())
+        return map_functions(device, lambda kernel: _Resolver(kernel, target.index_bits, variables).run())
 
     return map_device_modules(module, change)
 

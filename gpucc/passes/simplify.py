@@ -3,15 +3,17 @@
 from collections.abc import Hashable
 
 from gpucc.ir.nodes import Block, Op, Region, Value, types_of
+from gpucc.options import Options
 from gpucc.passes.builder import Values
 from gpucc.passes.rewriter import Rewriter, map_functions
+from gpucc.target import Target
 
 
-def simplify(module: Op, index_bits: int, share: bool = True) -> Op:
-    """Without `share`, equal ops stay apart."""
+def simplify(module: Op, target: Target, options: Options) -> Op:
+    """At -O0, equal ops stay apart."""
 
     def change(function: Op) -> Op:
-        function = (_Simplifier if share else Rewriter)(function, index_bits).run()
+        function = (_Simplifier if options.level else Rewriter)(function, target.index_bits).run()
         _remove_dead(function.regions[0], set(), _ops_with_effects(function))
         return function
 
@@ -31,7 +33,11 @@ class _Simplifier(Rewriter):
 
     def visit(self, op: Op) -> None:
         condition = self.get(op.operands[0]).constant if op.name == "scf.if" else None
-        if condition is None:
+        if op.regions and not op.name.startswith(("scf.", "affine.")):  # a launch or a mask: ops mean more there
+            outer, self._known = self._known, {}
+            self.copy(op)
+            self._known = outer
+        elif condition is None:
             self.copy(op)
         elif taken := op.regions[1 - condition]:
             self.bind(op.results, self.inline(taken[0]))
@@ -66,6 +72,6 @@ def _remove_dead(region: Region, live: set[Value], effects: set[Op]) -> None:
             if op in effects or op.spec.is_terminator or not live.isdisjoint(op.results):
                 kept.append(op)
                 live.update(op.operands)
-                for inner in op.regions:
+                for inner in () if op.spec.is_isolated else op.regions:  # those are not new
                     _remove_dead(inner, live, effects)
         block.ops = kept[::-1]

@@ -5,9 +5,12 @@ from functools import cache
 
 from gpucc.dialects.gpu.kernels import is_kernel
 from gpucc.ir.nodes import Op, symbol_table, walk
+from gpucc.options import Options
 from gpucc.passes.rewriter import map_device_modules, with_body
+from gpucc.target import Target
 
-REFERENCES = {"func.call": "callee", "memref.get_global": "name"}  # the property that names the symbol
+# For each op that uses a symbol of its module: the property that names it.
+REFERENCES = {"func.call": "callee", "func.constant": "value", "memref.get_global": "name"}
 
 
 class SymbolGraph:
@@ -17,7 +20,8 @@ class SymbolGraph:
 
     def _uses(self, root: Op) -> list[tuple[Op, Op]]:
         """Each op inside the root that names a symbol, with that symbol's definition."""
-        return [(op, self.table[op.props[REFERENCES[op.name]]]) for op in walk(root) if op.name in REFERENCES]
+        names = ((op, op.props[REFERENCES[op.name]]) for op in walk(root) if op.name in REFERENCES)
+        return [(op, self.table[name]) for op, name in names if name in self.table]  # else of a module inside it
 
     def reachable(self, roots: Iterable[Op]) -> list[Op]:
         """The roots, then all that they use, directly or not."""
@@ -30,26 +34,27 @@ class SymbolGraph:
                     found.append(definition)
         return found
 
-    def recursive_call(self, roots: Iterable[Op]) -> Op | None:
-        """A call that closes a cycle, if one can be reached."""
-        finished: set[Op] = set()
+    def callees_first(self, roots: Iterable[Op]) -> list[Op]:
+        """All that can be reached, each after what it uses, except where that is by way of itself."""
+        finished: dict[Op, None] = {}
         for root in roots:
             path = {root: iter(self.uses(root))}
             while path:
                 caller = next(reversed(path))
-                for call, callee in path[caller]:
-                    if callee in path:
-                        return call
-                    if callee not in finished:
-                        path[callee] = iter(self.uses(callee))
-                        break
+                if callee := next((op for _, op in path[caller] if op not in path and op not in finished), None):
+                    path[callee] = iter(self.uses(callee))
                 else:
-                    finished.add(caller)
+                    finished[caller] = None
                     del path[caller]
-        return None
+        return list(finished)
+
+    def recursive_call(self, roots: Iterable[Op]) -> Op | None:
+        """A call that closes a cycle, if one can be reached."""
+        order = {op: position for position, op in enumerate(self.callees_first(roots))}
+        return next((call for op in order for call, callee in self.uses(op) if order[callee] >= order[op]), None)
 
 
-def prune(module: Op) -> Op:
+def prune(module: Op, target: Target, options: Options) -> Op:
     """Drops the functions and globals that no kernel uses."""
 
     def change(device: Op) -> Op:

@@ -8,13 +8,14 @@ from collections import defaultdict
 from gpucc.core import ACCESSES, accessed, root_key, viewed
 from gpucc.ir.nodes import Op, Value, walk
 from gpucc.ir.types import I32, I64, Type, integer
+from gpucc.options import Options
 from gpucc.passes.builder import Values
 from gpucc.passes.flatten import byte_view
 from gpucc.passes.rewriter import Rewriter, map_functions
 from gpucc.target import Target
 
 
-def pack_words(module: Op, target: Target) -> Op:
+def pack_words(module: Op, target: Target, options: Options) -> Op:
     def change(kernel: Op) -> Op:
         accesses: dict[Value | str, list[Op]] = defaultdict(list)
         for op in walk(kernel):

@@ -100,7 +100,7 @@ def test_push_constants_warn_past_128_bytes_and_fail_past_256():
 
     assert not compile_text(taking(32), "vulkan1.2").warnings
     (warning,) = compile_text(taking(64), "vulkan1.2").warnings
-    assert (warning.severity, warning.place) == ("warning", "input.mlir:3:1")
+    assert (warning.severity, str(warning.place)) == ("warning", "input.mlir:3:1")
     assert "needs 256 bytes of push constants, and Vulkan guarantees only 128" in warning.message
     assert_refused(taking(65), "needs 260 bytes of push constants, but vulkan1.2 allows at most 256", "vulkan1.2")
 

@@ -217,7 +217,7 @@ def test_the_death_of_llvm_is_exit_70_and_spoils_only_that_output():
 
 
 def test_a_bug_is_exit_70_with_no_traceback():
-    script = "import gpucc.cli, gpucc.passes.pipeline as p; p.lower = None; gpucc.cli.main()"
+    script = "import gpucc.cli, gpucc.passes.pipeline as p; p.check_core = None; gpucc.cli.main()"
     done = subprocess.run([sys.executable, "-c", script, "compile", "k.mlir", "-t", "spirv"], capture_output=True)
     assert done.returncode == 70
     assert re.fullmatch(

@@ -45,4 +45,4 @@ def test_opt_runs_the_passes_that_it_is_given():
     assert (counts("device_calls")[2], counts("device_calls", "-p", "inline")[2]) == (4, 2)
     done = gpucc("opt", "-", "-p", "fuse")
     assert done.returncode == 2
-    assert "unknown pass 'fuse'; the passes are outline, lower, inline, simplify" in done.stderr
+    assert "unknown pass 'fuse'; the passes are outline, gather, lower" in done.stderr

@@ -56,7 +56,7 @@ INVALID = {
         "cf.cond_br %p, ^a, ^b\n^a:\n%v = arith.addi %n, %n : i32\ncf.br ^b\n^b:\n%w = arith.addi %v, %v : i32 // here"
     ),
     "defines @g a second time": "func.func private @g()\nfunc.func private @g() // here",
-    "refers to @sqare, which is not defined; did you mean 'square'?": "func.func private @square()\n"
+    "refers to @sqare, which is not defined; did you mean '@square'?": "func.func private @square()\n"
     + line("call @sqare() : () -> ()"),
     # Structure
     "ends its block, so no op may follow it": line("return"),
@@ -139,7 +139,7 @@ def test_a_diagnostic_shows_the_line_a_caret_and_the_other_place():
 def test_the_verifier_reports_each_faulty_op():
     with pytest.raises(CompileError) as caught:
         load(function("%a = arith.addf %n, %n : i32\n%b = arith.addi %x, %x : f32"))
-    assert [diagnostic.place for diagnostic in caught.value.diagnostics] == ["input.mlir:2:6", "input.mlir:3:6"]
+    assert [str(diagnostic.place) for diagnostic in caught.value.diagnostics] == ["input.mlir:2:6", "input.mlir:3:6"]
 
 
 DEEP = 50 * limits.NESTING

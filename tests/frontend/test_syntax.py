@@ -57,9 +57,9 @@ def test_a_damaged_file_gets_a_diagnostic_or_compiles(path):
         similar = [token for token in tokens if token[0] == tokens[at][0]]
         tokens[at] = generator.choice(["", generator.choice(tokens), generator.choice(similar)])
         try:
-            print_module(load("".join(tokens)))
+            print_module(load("".join(tokens), []))
             compile_text("".join(tokens), "vulkan1.2", "bin")
         except CompileError as problem:
-            assert re.fullmatch(r"input.mlir:\d+:\d+", problem.diagnostics[0].place)
+            assert re.fullmatch(r"input.mlir:\d+:\d+", str(problem.diagnostics[0].place))
             refused += 1
     assert refused

@@ -52,7 +52,7 @@ def test_a_late_error_names_the_users_op_and_where_it_came_from(target):
     text = kernel("%out: memref<4xf32, 4>, %x: f32", "func.call @f(%out, %x) : (memref<4xf32, 4>, f32) -> ()", helper)
     text += '#line = loc("model.py":12:3)\n#origin = loc(callsite("f"(#line) at unknown))'
     _, note = assert_refused(text, "'affine.store' writes to constant memory", target)
-    assert (note.severity, note.place) == ("note", "model.py:12:3")
+    assert (note.severity, str(note.place)) == ("note", "model.py:12:3")
 
 
 @pytest.mark.parametrize("level", [0, 3])

@@ -190,11 +190,11 @@ def call_tree(depth, calls):
     return kernel("", "func.call @f0() : () -> ()", f"{functions} // here\n{leaf}")
 
 
-def test_inlining_has_limits(monkeypatch):
+def test_inlining_has_limits():
     assert emit(call_tree(150, 1), "vulkan1.2").count("OpControlBarrier") == 1
     assert_refused(call_tree(250, 1), "more than 200 levels", "vulkan1.2")
-    monkeypatch.setattr("gpucc.limits.EXPANSION", 1000)
-    assert_refused(call_tree(40, 2), "more than 1,000 ops", "vulkan1.2")
+    doubling = call_tree(60, 2).replace("// here", "").replace("@f0() : () -> ()", "@f0() : () -> () // here")
+    assert_refused(doubling, "more than 1,000,000 ops", "vulkan1.2")
 
 
 @pytest.mark.parametrize("target", BACK_ENDS)

@@ -4,9 +4,8 @@ import numpy as np
 import pytest
 
 from gpucc.frontend.printer import print_module
-from gpucc.passes.outline import outline
 from tests.support import tools
-from tests.support.compiler import BACK_ENDS, assert_refused, compile_text, emit, kernel, load
+from tests.support.compiler import BACK_ENDS, assert_refused, compile_text, emit, kernel, run_passes
 from tests.support.devices import validate
 
 
@@ -59,7 +58,7 @@ def test_a_launch_takes_its_captures_in_order_of_first_use(device):
 
 
 def test_upstream_accepts_what_outlining_leaves():
-    assert '"gpu.launch_func"' in tools.generic_form(print_module(outline(load(OUTLINED), 64)))
+    assert '"gpu.launch_func"' in tools.generic_form(print_module(run_passes(OUTLINED, "outline")))
 
 
 def test_launches_are_named_after_their_function():
@@ -211,7 +210,7 @@ def test_known_sizes_become_constants_and_ranges(target):
     [
         ("known_block_size = array<i32: 64, 32, 1>", "needs 2048 threads in a block, but {} allows at most 1024"),
         ("known_block_size = array<i32: 0, 1, 1>", "three sizes above zero"),
-        ("gpu.known_block_size = 4", "three sizes above zero"),
+        ("gpu.known_block_size = 4", "of three numbers"),
         ("known_block_size = array<i32: 1, 1, 1>, gpu.known_block_size = array<i32: 2, 1, 1>", "disagree"),
     ],
 )

@@ -7,8 +7,7 @@ import numpy as np
 import pytest
 
 from gpucc.ir.nodes import walk
-from gpucc.passes.simplify import simplify
-from tests.support.compiler import kernel, load
+from tests.support.compiler import kernel, run_passes
 
 TYPES = ["i1", "i8", "i16", "i32", "i64", "index"]
 
@@ -113,7 +112,11 @@ def test_ops_run_right(device, type):
 def folded(text, type, a, b, index_bits, result=None):
     body = f"%a = arith.constant {a} : {type}\n%b = arith.constant {b} : {type}\n{constants(type)}{text}"
     source = f"gpu.module @m {{ func.func @f() -> {result or type} {{ {body}\nreturn %r : {result or type} }} }}"
-    (end,) = (op for op in walk(simplify(load(source), index_bits)) if op.name == "func.return")
+    (end,) = (
+        op
+        for op in walk(run_passes(source, "simplify", target="spirv" if index_bits == 32 else "nvvm"))
+        if op.name == "func.return"
+    )
     return end.operands[0].constant
 
 

@@ -1,10 +1,9 @@
 from gpucc.frontend.printer import print_module
-from gpucc.passes.simplify import simplify
-from tests.support.compiler import kernel, load
+from tests.support.compiler import kernel, run_passes
 
 
 def simplified(body):
-    return print_module(simplify(load(kernel("%m: memref<?xindex>, %f: memref<?xf32>, %flag: i1", body)), 64))
+    return print_module(run_passes(kernel("%m: memref<?xindex>, %f: memref<?xf32>, %flag: i1", body), "simplify"))
 
 
 STORE = "memref.store {}, %m[%t] : memref<?xindex>\n"

@@ -30,15 +30,22 @@ class Compiled(NamedTuple):
         return kernel
 
 
-def load(text):
-    return driver.load(Source("input.mlir", text))
+def load(text, warnings=None):
+    """Unless a list is given for them, there must be no warnings."""
+    return driver.load(
+        Source("input.mlir", text), (lambda found: pytest.fail(str(found[0]))) if warnings is None else warnings.extend
+    )
+
+
+def run_passes(text, *names, target="nvvm"):
+    return driver.run_passes(load(text), names, backends.find(target)[1], driver.verify_pass)
 
 
 def compile_text(text, target, *kinds, **options):
     warnings = []
     back_end, found = backends.find(target)
     kinds = [*kinds, "reflect"]
-    outputs = driver.compile_module(load(text), back_end, found, kinds, Options(**options), warnings.extend)
+    outputs = driver.compile_module(load(text, warnings), back_end, found, kinds, Options(**options), warnings.extend)
     return Compiled(outputs, warnings)
 
 
@@ -56,10 +63,10 @@ def kernel(arguments, body, before="", extra=""):
 def assert_refused(text, message, target=None, **options):
     """The first diagnostic must hold the message, and be on the line that has the comment `// here`."""
     with pytest.raises(CompileError) as caught:
-        compile_text(text, target, "bin", **options) if target else load(text)
+        compile_text(text, target, "bin", **options) if target else load(text, [])
     first = caught.value.diagnostics[0]
     assert message in first.message
-    assert int(first.place.split(":")[1]) == marked_line(text), first
+    assert first.place.line == marked_line(text), first
     return caught.value.diagnostics
 
 

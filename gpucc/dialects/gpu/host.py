@@ -2,14 +2,15 @@
 
 from collections.abc import Sequence
 
+from gpucc.diagnostics import CompileError
 from gpucc.dialects import common, functions
 from gpucc.dialects.gpu import kernels
 from gpucc.frontend.formats import Custom, Draft, Use, implied
 from gpucc.frontend.parser import Argument, Parser
 from gpucc.frontend.printer import Printer
 from gpucc.frontend.properties import ANY, ARRAY, FLAG, NAME, SYMBOL, SYMBOL_PATH
-from gpucc.frontend.verifier import Scope
-from gpucc.ir.attributes import Opaque, symbol_text
+from gpucc.frontend.verifier import Scope, Stage
+from gpucc.ir.attributes import Opaque, attribute_text, symbol_text
 from gpucc.ir.nodes import Op, Value, types_of
 from gpucc.ir.opdef import OpDef, Trait
 from gpucc.ir.types import INDEX, TOKEN, join_types
@@ -33,6 +34,8 @@ def launch_id_count(op: Op) -> int:
 
 
 def _parse_async(p: Parser, draft: Draft) -> None:
+    if p.token == "async" and not draft.is_named:
+        raise p.error("an async op needs a name for the token that it gives")
     draft.types["token"] = [TOKEN] if p.accept("async") else []
     if p.token == "[":
         draft.uses["dependencies"] = p.enclosed("[", p.use)
@@ -46,11 +49,10 @@ def _show_async(out: Printer, op: Op) -> str:
 _ASYNC = Custom(_parse_async, _show_async)
 
 
-def _set_sizes(p: Parser, draft: Draft, slots: str, *lists: Sequence[Use]) -> None:
-    """The last of the lists holds the operands."""
-    if any(len(uses) != 3 for uses in lists):
+def _set_sizes(p: Parser, draft: Draft, slots: str, uses: Sequence[Use]) -> None:
+    if len(uses) != 3:
         raise p.error("expected three values, for x, y and z", p.previous_end - 1)
-    draft.uses |= {slots + axis: [use] for axis, use in zip("XYZ", lists[-1], strict=True)}
+    draft.uses |= {slots + axis: [use] for axis, use in zip("XYZ", uses, strict=True)}
 
 
 def _launch_signature(rule: str, rest: str = "") -> str:
@@ -67,15 +69,24 @@ def _check_sizes(op: Op) -> None:
 # gpu.launch
 
 
+def _parse_ids(p: Parser) -> list[Use]:
+    start, ids = p.start, p.enclosed("(", p.name)
+    if len(ids) not in (1, 2, 3):
+        raise p.error("expected three names, for x, y and z", start)
+    if len(ids) < 3:
+        p.warn(f"expected three names, for x, y and z; these stand for {' and '.join('xy'[: len(ids)])}", start)
+    return ids + [Use("", start)] * (3 - len(ids))
+
+
 def _parse_launch(p: Parser, draft: Draft) -> None:
     names: dict[int, list[Use]] = {}
     for keyword, (slots, ids, sizes) in _LEVELS.items():
         if keyword != "clusters" or p.token == keyword:
             p.expect(keyword)
-            names[ids] = p.enclosed("(", p.use)
+            names[ids] = _parse_ids(p)
             p.expect("in")
             names[sizes], uses = common.parse_assignments(p)
-            _set_sizes(p, draft, slots, names[ids], uses)
+            _set_sizes(p, draft, slots, uses)
     if p.accept("dynamic_shared_memory_size"):
         draft.uses["dynamicSharedMemorySize"] = [p.use()]
     for keyword in "module", "function":
@@ -106,6 +117,10 @@ def _check_launch(op: Op, scope: Scope) -> None:
     if not op.regions[0] or types_of(op.body.args[:count]) != (INDEX,) * count:
         raise op.error(f"needs a body whose first {count} arguments are indices")
     kernels.check_attributions(op, count)
+    for end in (block.terminator for block in op.regions[0]):
+        if not end.successors and end.name != "gpu.terminator":
+            problem = end.error("cannot end a launch's body: expected gpu.terminator, or a branch")
+            raise problem.note(op.loc, "the launch is here")
 
 
 # gpu.launch_func
@@ -139,22 +154,44 @@ def _show_args(out: Printer, op: Op) -> str:
 
 
 def _check_launch_func(op: Op, scope: Scope) -> None:
-    path = op.props["kernel"].path
     module = next(ancestor for ancestor in reversed(scope.ancestors) if ancestor.name == "builtin.module")
+    if CONTAINER not in module.attrs:
+        raise op.error(f"needs the module around it to have the attribute {CONTAINER}")
     _check_sizes(op)
     if len({size.type for slots, _, _ in _LEVELS.values() for size in sizes_of(op, slots)}) > 1:
         raise op.error("needs all its sizes to have one type")
-    if CONTAINER not in module.attrs:
-        raise op.error(f"needs the module around it to have the attribute {CONTAINER}")
-    if scope.inside("gpu.module") or scope.lookup(op, path[0]).name == "gpu.binary":
-        return  # like upstream, which can see neither kernel
-    kernel, name = scope.lookup(op, *path), symbol_text(*path)
-    if len(path) != 2 or not kernels.is_kernel(kernel):
+    if scope.ancestors[-2:-1] == [module]:
+        _check_kernel(op, scope)
+    elif not scope.inside("gpu.module"):
+        try:  # upstream looks only at the launches that are directly in a function
+            _check_kernel(op, scope)
+        except CompileError as problem:
+            scope.tolerate(problem)
+
+
+def _check_kernel(op: Op, scope: Scope) -> None:
+    path = op.props["kernel"].path
+    holder = scope.lookup(op, path[0], stage=Stage.LAUNCHES)
+    if holder.name == "gpu.binary":
+        return
+    kernel, name = scope.lookup(op, *path, stage=Stage.LAUNCHES), symbol_text(*path)
+    if len(path) != 2 or holder.name != "gpu.module" or not kernels.is_kernel(kernel):
         raise op.error(f"can launch only a kernel of a gpu.module, and {name} is none").note(kernel.loc, "defined here")
     found, wanted = types_of(op.group("args")), kernel.props["function_type"].inputs
     if found != wanted:
         problem = op.error(f"passes ({join_types(found)}), but {name} takes ({join_types(wanted)})")
-        raise problem.note(kernel.loc, f"{name} is defined here")
+        problem.note(kernel.loc, f"{name} is defined here")
+        if kernel.name == "gpu.func":
+            raise problem
+        scope.tolerate(problem)
+
+
+def _check_binary(op: Op, scope: Scope) -> None:
+    functions.check_symbol(op, scope)
+    kernels.check_handler(op)
+    objects = [attribute_text(entry) for entry in op.props["objects"]]
+    if not objects or not all(text.startswith("#gpu.object<") for text in objects):
+        raise op.error("needs one or more objects, each a #gpu.object")
 
 
 def _default_handler(p: Parser, draft: Draft) -> None:
@@ -166,6 +203,8 @@ OPS = [
         "gpu.launch",
         _launch_signature("index"),
         (_ASYNC, Custom(_parse_launch, _show_launch, ("module", "function", *kernels.ATTRIBUTION_PROPS)), "attrs"),
+        Trait.AFFINE_SCOPE,
+        Trait.CHECKED_LAST,
         props={"module": SYMBOL.optional(), "function": SYMBOL.optional(), **kernels.ATTRIBUTION_PROPS},
         regions=1,
         check=_check_launch,
@@ -190,7 +229,7 @@ OPS = [
         "",
         ("$sym_name {{<$offloadingHandler>}} attrs $objects", implied(_default_handler)),
         props={"sym_name": NAME, "offloadingHandler": ANY.optional(), "objects": ARRAY},
-        check=functions.check_symbol,
+        check=_check_binary,
     ),
     OpDef("gpu.wait", "dependencies*:token -> token?:token", (_ASYNC, "attrs")),
     OpDef(

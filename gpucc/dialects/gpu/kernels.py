@@ -4,11 +4,13 @@ from collections.abc import Sequence
 
 from gpucc.dialects import functions
 from gpucc.dialects.common import YIELD_SYNTAX
+from gpucc.dialects.gpu.attributes import is_target
 from gpucc.frontend.formats import Custom, Draft
 from gpucc.frontend.parser import Argument, Parser
 from gpucc.frontend.printer import Printer
 from gpucc.frontend.properties import ANY, ARRAY, DICTIONARIES, FLAG, I32_ARRAY, NAME, Int
 from gpucc.frontend.verifier import Scope
+from gpucc.ir.attributes import Opaque, attribute_text
 from gpucc.ir.nodes import Op, Value
 from gpucc.ir.opdef import OpDef, Trait
 from gpucc.ir.types import I64, MemRefType
@@ -96,6 +98,20 @@ def _check_function(op: Op, scope: Scope) -> None:
             raise op.error(f"needs three numbers in {name}")
 
 
+def _check_module(op: Op, scope: Scope) -> None:
+    functions.check_symbol(op, scope)
+    check_handler(op)
+    if "targets" in op.props and not (op.props["targets"] and all(map(is_target, op.props["targets"]))):
+        raise op.error("needs its targets to be one or more attributes such as #nvvm.target")
+
+
+def check_handler(op: Op) -> None:
+    handler = op.props.get("offloadingHandler")
+    is_foreign = isinstance(handler, Opaque) and not handler.text.startswith("#gpu") and not is_target(handler)
+    if handler is not None and not is_foreign and not attribute_text(handler).startswith("#gpu.select_object"):
+        raise op.error("needs its offloading handler to be an attribute such as #gpu.select_object")
+
+
 OPS = [
     OpDef(
         "gpu.module",
@@ -104,13 +120,14 @@ OPS = [
         Trait.SYMBOL_TABLE,
         props={"sym_name": NAME, "offloadingHandler": ANY.optional(), "targets": ARRAY.optional()},
         regions=1,
-        check=functions.check_symbol,
+        check=_check_module,
     ),
     OpDef(
         "gpu.func",
         "",
         Custom(_parse_function, _show_function),
         Trait.ISOLATED,
+        Trait.AFFINE_SCOPE,
         props={
             **functions.PROPS,
             "sym_name": NAME.discardable(),

@@ -1,5 +1,5 @@
 """The `memref` dialect."""
 
-from gpucc.dialects.memref import storage, views
+from gpucc.dialects.memref import reshapes, storage, transfers, views
 
-OPS = [*storage.OPS, *views.OPS]
+OPS = [*storage.OPS, *views.OPS, *reshapes.OPS, *transfers.OPS]

@@ -1,5 +1,8 @@
 """The `memref` ops that make, read and write buffers."""
 
+from itertools import islice
+
+from gpucc.diagnostics import CompileError
 from gpucc.dialects import common, functions
 from gpucc.dialects.common import ACCESS, ALIGNMENT, YIELD_SYNTAX, check_access
 from gpucc.frontend.formats import Custom, Draft
@@ -12,7 +15,7 @@ from gpucc.ir.nodes import Op, types_of, walk
 from gpucc.ir.opdef import OpDef, Trait
 from gpucc.ir.types import I64, MemRefType, TensorType
 
-_ATOMIC_KIND = Enum(
+ATOMIC_KIND = Enum(
     "addf addi andi assign maximumf maxnumf maxs maxu minimumf minnumf mins minu mulf muli ori xori", I64
 )
 
@@ -60,11 +63,31 @@ def _check_atomic(op: Op, scope: Scope) -> None:
 
 
 def _check_generic_atomic(op: Op, scope: Scope) -> None:
-    check_access(op, scope)
-    common.check_region(op, op.regions[0], types_of(op.results), types_of(op.results))
-    for inner in walk(op):
-        if inner is not op and not (inner.spec.is_pure or inner.spec.is_terminator or inner.name == "scf.if"):
-            raise inner.error("cannot be inside memref.generic_atomic_rmw, whose body must not touch memory")
+    type = op.result.type
+    if not type.is_float and not (type.is_int and type.bits):
+        raise op.error(f"needs a memref of signless integers or floats, but found {op.operands[0].type}")
+    common.check_region(op, op.regions[0], [type])
+    for inner in islice(walk(op), 1, None):
+        if not (inner.spec.is_pure or inner.spec.is_terminator or (inner.regions and not inner.spec.is_isolated)):
+            raise inner.error("cannot be inside memref.generic_atomic_rmw, whose body must have no effect")
+    try:
+        check_access(op, scope)
+    except CompileError as problem:
+        scope.tolerate(problem)
+
+
+def _check_atomic_yield(op: Op, scope: Scope) -> None:
+    common.check_types(op, "its value", op.operands, types_of(scope.parent.results))
+
+
+def _check_realloc(op: Op, scope: Scope) -> None:
+    source, result = op.operands[0].memref, op.result.memref
+    common.check_same_buffer(op)
+    common.check_alignment(op)
+    if source.rank != 1 or result.rank != 1 or source.has_layout or result.has_layout:
+        raise op.error(f"needs 1-D memrefs with no layout, but found {source} and {result}")
+    if len(op.group("size")) != result.shape.count(None):
+        raise op.error(f"needs a size if, and only if, that of {result} is dynamic")
 
 
 def _check_scope(op: Op, scope: Scope) -> None:
@@ -82,6 +105,13 @@ OPS = [
             check=common.check_allocation,
         )
         for name in ("memref.alloc", "memref.alloca")
+    ),
+    OpDef(
+        "memref.realloc",
+        "source:memref size?:index -> result:memref",
+        "$source{{($size)}} attrs : type($source) to type($result)",
+        props=ALIGNMENT,
+        check=_check_realloc,
     ),
     OpDef("memref.dealloc", "memref:any-memref", "$memref attrs : type($memref)"),
     OpDef(
@@ -146,7 +176,7 @@ OPS = [
         "memref.atomic_rmw",
         "value:number memref:memref indices*:index -> result:element(memref)",
         "$kind $value, $memref[$indices] attrs : (type($value), type($memref)) -> type($result)",
-        props={"kind": _ATOMIC_KIND},
+        props={"kind": ATOMIC_KIND},
         check=_check_atomic,
     ),
     OpDef(
@@ -163,5 +193,6 @@ OPS = [
         "$value attrs : type($value)",
         Trait.TERMINATOR,
         parents=("memref.generic_atomic_rmw",),
+        check=_check_atomic_yield,
     ),
 ]

@@ -3,24 +3,24 @@
 from gpucc.dialects.common import (
     check_alignment,
     check_mixed,
+    check_same_buffer,
     check_types,
     compatible,
     compatible_shapes,
     mixed,
     static_extents,
 )
-from gpucc.frontend.properties import I64_ARRAY, Int, ListOf
+from gpucc.frontend.properties import I64_ARRAY, Int
 from gpucc.frontend.verifier import Scope
-from gpucc.ir.nodes import Op
+from gpucc.ir.nodes import Op, Value
 from gpucc.ir.opdef import OpDef, Trait
-from gpucc.ir.types import I8, I32, I64, INDEX, BaseMemRefType, MemRefType, Shape, Strided, product
+from gpucc.ir.types import I8, I32, INDEX, BaseMemRefType, Extent, MemRefType, Shape, Strided, product
 
 WINDOW = tuple((part, f"static_{part}") for part in ("offsets", "sizes", "strides"))
 
 _WINDOW_SIGNATURE = "offsets*:index sizes*:index strides*:index -> result:strided"
 _WINDOW_PROPS = {static: I64_ARRAY for _, static in WINDOW}
 _FROM_TO = "attrs : type($source) to type($result)"
-_GROUPS = {"reassociation": ListOf(ListOf(Int(I64)))}
 
 
 def _ends(op: Op) -> tuple[BaseMemRefType, BaseMemRefType]:
@@ -29,24 +29,14 @@ def _ends(op: Op) -> tuple[BaseMemRefType, BaseMemRefType]:
     return source, result
 
 
-def _check_same_buffer(op: Op, same_element: bool = True) -> None:
-    source, result = _ends(op)
-    if source.memory_space is not result.memory_space:
-        raise op.error(f"cannot change the memory space, from {source} to {result}")
-    if same_element and source.element is not result.element:
-        raise op.error(f"cannot change the element type, from {source} to {result}")
-
-
 def _layout(type: MemRefType) -> Shape:
     """The offset, then the strides."""
-    strided = type.strided()
-    assert strided
-    return strided.offset, *strided.strides
+    return type.strides().offset, *type.strides().strides
 
 
 def _check_cast(op: Op, scope: Scope) -> None:
     source, result = _ends(op)
-    _check_same_buffer(op)
+    check_same_buffer(op)
     agree = compatible_shapes(source, result)
     if not isinstance(source, MemRefType) or not isinstance(result, MemRefType):
         agree = isinstance(source, MemRefType) or isinstance(result, MemRefType)
@@ -67,19 +57,23 @@ def _check_space_cast(op: Op, scope: Scope) -> None:
 
 def _check_view(op: Op, scope: Scope) -> None:
     source, result = op.operands[0].memref, op.result.memref
-    _check_same_buffer(op, same_element=False)
-    if source.rank != 1 or source.element is not I8 or source.layout or result.layout:
+    check_same_buffer(op, same_element=False)
+    if source.rank != 1 or source.element is not I8 or source.has_layout or result.has_layout:
         raise op.error(f"must go from a 1-D memref of i8 to a memref, both with no layout, but found {source}")
     if len(op.group("sizes")) != result.shape.count(None):
         raise op.error(f"needs one size for each '?' of {result}, but has {len(op.group('sizes'))}")
 
 
+def _times(a: Extent, b: Extent) -> Extent:
+    return 0 if 0 in (a, b) else product((a, b))
+
+
 def _subview_layout(op: Op) -> Strided:
     offset, *strides = _layout(op.operands[0].memref)
     for start, stride in zip(static_extents(op, "static_offsets"), strides, strict=True):
-        shift = 0 if start == 0 else product((start, stride))
+        shift = _times(start, stride)
         offset = None if offset is None or shift is None else offset + shift
-    return Strided(tuple(map(product, zip(static_extents(op, "static_strides"), strides, strict=True))), offset)
+    return Strided(tuple(map(_times, static_extents(op, "static_strides"), strides)), offset)
 
 
 def kept_dimensions(op: Op) -> list[int] | None:
@@ -88,16 +82,16 @@ def kept_dimensions(op: Op) -> list[int] | None:
     offset, *strides = _layout(result)
     for dim, size in enumerate(static_extents(op, "static_sizes")):
         at = len(kept)
-        if at < result.rank and size == result.shape[at] and compatible(layout.strides[dim], strides[at]):
+        if at < result.rank and (size, layout.strides[dim]) == (result.shape[at], strides[at]):
             kept.append(dim)
         elif size != 1:
             return None
-    return kept if len(kept) == result.rank and compatible(layout.offset, offset) else None
+    return kept if len(kept) == result.rank and layout.offset == offset else None
 
 
 def _check_subview(op: Op, scope: Scope) -> None:
     source = op.operands[0].memref
-    _check_same_buffer(op)
+    check_same_buffer(op)
     for part in WINDOW:
         check_mixed(op, *part, source.rank)
     starts, sizes, steps = (static_extents(op, static) for _, static in WINDOW)
@@ -115,30 +109,37 @@ def _check_subview(op: Op, scope: Scope) -> None:
 
 def _check_reinterpret_cast(op: Op, scope: Scope) -> None:
     result = op.result.memref
-    _check_same_buffer(op)
+    check_same_buffer(op)
     offset, *strides = _layout(result)
     for (part, static), wanted in zip(WINDOW, ([offset], result.shape, strides), strict=True):
         check_mixed(op, part, static, len(wanted))
-        if not all(map(compatible, static_extents(op, static), wanted)):
+        given = static_extents(op, static)
+        if not all(map(compatible, given, wanted)):
             raise op.error(f"has {part} that disagree with its type, {result}")
-
-
-def _check_reshape(op: Op, scope: Scope) -> None:
-    source, result, groups = op.operands[0].memref, op.result.memref, op.props["reassociation"]
-    few, many = (source, result) if op.name == "memref.expand_shape" else (result, source)
-    _check_same_buffer(op)
-    if len(groups) != few.rank or (groups and [dim for group in groups for dim in group] != list(range(many.rank))):
-        raise op.error(f"needs {few.rank} groups that list the {many.rank} dimensions of {many} in order")
-    if [product(many.shape[dim] for dim in group) for group in groups] != list(few.shape) or few.count != many.count:
-        raise op.error(f"cannot go from {source} to {result}: each group's sizes must multiply to one size")
-    if op.name == "memref.expand_shape":
-        check_mixed(op, "output_shape", "static_output_shape", result.rank)
+        if any(a is None and b is not None for a, b in zip(given, wanted, strict=True)):
+            raise op.error(f"has values among its {part} where its type has constants: write those, or '?' in {result}")
 
 
 def _check_dim(op: Op, scope: Scope) -> None:
     type = op.operands[0].type
     if isinstance(type, MemRefType) and not type.rank:
         raise op.error(f"needs a memref that has dimensions, but found {type}")
+
+
+def _fold_dim(op: Op, index_bits: int) -> Value | int | None:
+    """To a static size, or to the operand of the allocation that gave a dynamic one."""
+    source, dim = op.operands[0], op.operands[1].constant
+    if not isinstance(source.type, MemRefType) or dim is None or not 0 <= dim < source.type.rank:
+        return None
+    size = source.type.shape[dim]
+    if size is None and source.op and "dynamicSizes" in source.op.spec.signature.slots:
+        return source.op.group("dynamicSizes")[source.type.shape[:dim].count(None)]
+    return size if size is not None and size >> index_bits - 1 == 0 else None
+
+
+def _check_distinct(op: Op, scope: Scope) -> None:
+    if not op.operands:
+        raise op.error("needs at least one memref")
 
 
 def _check_metadata(op: Op, scope: Scope) -> None:
@@ -154,6 +155,14 @@ OPS = [
         "attrs $source, $index : type($source)",
         Trait.PURE,
         check=_check_dim,
+        fold=_fold_dim,
+    ),
+    OpDef(
+        "memref.distinct_objects",
+        "sources*:memref -> results*:=sources",
+        "$sources attrs : type($sources)",
+        Trait.PURE,
+        check=_check_distinct,
     ),
     OpDef("memref.rank", "source:any-memref -> result:index", "$source attrs : type($source)", Trait.PURE),
     *(
@@ -195,26 +204,6 @@ OPS = [
         Trait.PURE,
         props=_WINDOW_PROPS,
         check=_check_reinterpret_cast,
-    ),
-    OpDef(
-        "memref.collapse_shape",
-        "source:strided -> result:strided",
-        "$source $reassociation attrs : type($source) into type($result)",
-        Trait.PURE,
-        props=_GROUPS,
-        check=_check_reshape,
-    ),
-    OpDef(
-        "memref.expand_shape",
-        "source:strided output_shape*:index -> result:strided",
-        (
-            "$source $reassociation output_shape",
-            mixed("output_shape", "static_output_shape", before=" "),
-            "attrs : type($source) into type($result)",
-        ),
-        Trait.PURE,
-        props={**_GROUPS, "static_output_shape": I64_ARRAY},
-        check=_check_reshape,
     ),
     OpDef(
         "memref.extract_strided_metadata",

@@ -1,0 +1,49 @@
+"""Parses the `{-# ... #-}` at the end of a file, which holds the data of `dense_resource` attributes."""
+
+import re
+from collections.abc import Callable
+
+from gpucc.frontend.lexer import Lexer
+from gpucc.frontend.table import Table
+
+
+def parse_resources(p: Lexer, table: Table) -> str:
+    """Checks it, and gives its text."""
+
+    def entries(what: str, parse_value: Callable[[str, int], object]) -> Callable[[], object]:
+        def entry() -> None:
+            start = p.start
+            key = p.string() if p.at_string() else p.word(what, at_token=True)
+            p.expect(":")
+            parse_value(key, start)
+
+        return entry
+
+    def section(name: str, start: int) -> None:
+        if name not in ("dialect_resources", "external_resources"):
+            raise p.error(f"expected dialect_resources or external_resources, but found '{name}'", start)
+        p.enclosed("{", entries("a dialect's name", dialect if name == "dialect_resources" else external))
+
+    def dialect(name: str, start: int) -> None:
+        if name == "builtin":
+            p.enclosed("{", entries("a resource's name", blob))
+        elif table.grammars(name) is None:
+            raise p.error(f"gpucc knows no resources of the dialect '{name}'", start)
+        else:
+            p.expect("{")
+            raise p.error(f"the dialect '{name}' has no resources")
+
+    def blob(name: str, start: int) -> None:
+        start, digits = p.start, re.fullmatch(r"0x((?:[0-9a-fA-F]{2}){4})(?:[0-9a-fA-F]{2})*+", p.string())
+        if not digits or int.from_bytes(bytes.fromhex(digits[1]), "little").bit_count() > 1:
+            raise p.error('expected "0x", then four bytes of alignment and the data, in hexadecimal', start)
+
+    def external(name: str, start: int) -> None:
+        p.enclosed("{", entries("a resource's name", lambda key, at: p.advance()))
+
+    start = p.start
+    p.expect("{-#")
+    if p.token != "#-}":
+        p.separated(entries("dialect_resources or external_resources", section))
+    p.expect("#-}")
+    return p.text[start : p.previous_end] + "\n"

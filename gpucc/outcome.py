@@ -1,0 +1,58 @@
+"""How the work on one input went: its diagnostics and its exit status."""
+
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import NamedTuple
+
+from gpucc.diagnostics import CompileError, Diagnostic, InternalError, Place, Report, as_severity
+from gpucc.files import display_name
+
+INPUT_ERROR, INTERNAL_ERROR = 1, 70
+
+
+class Policy(NamedTuple):
+    """What the user wants done with diagnostics."""
+
+    format: str = "text"  # or json
+    hide_warnings: bool = False
+    warnings_are_errors: bool = False
+
+
+class Outcome:
+    def __init__(self, path: str, policy: Policy) -> None:
+        self.path, self.policy = path, policy
+        self.diagnostics: list[Diagnostic] = []
+        self.status = 0
+
+    @contextmanager
+    def catching(self) -> Iterator[None]:
+        """Records a failure, and lets the caller go on."""
+        try:
+            yield
+        except CompileError as problem:
+            self.diagnostics += problem.diagnostics
+            self.status = max(self.status, INPUT_ERROR)
+        except Exception as problem:
+            self.diagnostics.append(Diagnostic("internal error", Place(display_name(self.path)), _describe(problem)))
+            self.status = INTERNAL_ERROR
+
+    @contextmanager
+    def warnings(self) -> Iterator[Report]:
+        """Takes the warnings of one step. If they count as errors, the step fails once it has given them all."""
+        found: list[Diagnostic] = []
+        try:
+            yield (lambda diagnostics: None) if self.policy.hide_warnings else found.extend
+        finally:
+            self.diagnostics += as_severity(found, "error") if self.policy.warnings_are_errors else found
+        if found and self.policy.warnings_are_errors:
+            raise CompileError([])
+
+
+def _describe(bug: Exception) -> str:
+    if isinstance(bug, InternalError):
+        return f"{bug}; this is a bug in gpucc"
+    from traceback import extract_tb
+
+    frame = extract_tb(bug.__traceback__)[-1]
+    return f"{bug!r:.300} at {os.path.basename(frame.filename)}:{frame.lineno}; this is a bug in gpucc"
