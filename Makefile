@@ -17,7 +17,7 @@ lint: .venv/has-lint
 	$(BIN)/lint-imports
 
 benchmark:
-	$(PYTHON) benchmarks/cold_compile.py
+	$(PYTHON) benchmarks/run.py
 
 .venv/has-gpucc: pyproject.toml
 	$(PYTHON) -m venv .venv

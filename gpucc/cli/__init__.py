@@ -8,7 +8,8 @@ from itertools import pairwise
 
 def main() -> None:
     gc.disable()  # nearly all that a compilation allocates lives to its end
-    _prepare_back_ends(sys.argv[1:])
+    if sys.argv[1:2] == ["compile"]:
+        _prepare_back_ends(sys.argv[2:])
     from gpucc.cli.group import group
 
     try:
@@ -22,6 +23,6 @@ def _prepare_back_ends(words: list[str]) -> None:
     from gpucc import backends
 
     for flag, name in pairwise(words):
-        if flag in ("-t", "--target") and words[0] == "compile":
+        if flag in ("-t", "--target"):
             with suppress(LookupError, OSError):
                 backends.find(name)[0].prepare()

@@ -10,8 +10,9 @@ from gpucc.diagnostics import CompileError, Location, Report, Source, diagnose, 
 T = TypeVar("T")
 
 _STRING = r'"(?:[^"\\\n]|\\.)*+"'
-NEXT_TOKEN = re.compile(
-    rf"""(?:\s+|//[^\n]*)*+(
+BETWEEN_TOKENS = r"[\s\x00]*+(?://[^\n]*+[\s\x00]*+)*+"
+_TOKEN = re.compile(
+    rf"""{BETWEEN_TOKENS}(
         [A-Za-z_][\w$.]*
       | %[\w$.\-]+(?:\#\d+)?
       | 0x[\da-fA-F]+ | \d+(?:\.\d*(?:[eE][-+]?\d+)?)?
@@ -38,7 +39,7 @@ class Lexer:
     def advance(self) -> str:
         """Takes the current token."""
         taken = self.token
-        match = NEXT_TOKEN.match(self.text, self.end, self.stop)
+        match = _TOKEN.match(self.text, self.end, self.stop)
         assert match
         self.token = match[1]
         self.previous_end = self.end

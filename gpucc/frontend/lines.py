@@ -6,23 +6,29 @@ looks at. Whatever is unusual, every error included, takes the parser's long way
 
 import re
 from collections.abc import Sequence
+from itertools import accumulate
 from typing import NamedTuple
 
 from gpucc.diagnostics import Location
 from gpucc.frontend.formats import Use
-from gpucc.frontend.lexer import NEXT_TOKEN, Lexer
+from gpucc.frontend.lexer import BETWEEN_TOKENS, Lexer
 from gpucc.frontend.scopes import Scopes
-from gpucc.ir.nodes import Op, Value
+from gpucc.ir.nodes import Op, Value, types_of
+from gpucc.ir.types import Type
 
-# With no string, comment, region or block. A dictionary must close on the line.
-_LINE = re.compile(r'((?:[^\n"/^{}]++|\{[^\n"/^{}%]*+\})*+)\n' + NEXT_TOKEN.pattern, NEXT_TOKEN.flags)
+# A line with no block or region, on which any dictionary closes and no string has a %. Then the next token's start.
+_PLAIN = r'[^\n"/^{}]++|"[^\n"%\\]*+"'
+_LINE = rf"((?:{_PLAIN}|\{{(?![^}}\n]*%)(?:{_PLAIN})*+\}})*+)(?=\n|//){BETWEEN_TOKENS}([\w$.]+|.?)"
+_match_line = re.compile(_LINE, re.ASCII).match
 _split_at_names = re.compile(r"(%[\w$.\-]++(?:#[1-9]\d*)?)", re.ASCII).split
+_LOCATION = re.compile(r"\bloc\b")
 
 
 class _Template(NamedTuple):
     op: Op
-    column: int  # of the op's name, apart from the result's name
-    positions: Sequence[int]  # of each operand's name, among the pieces of the line
+    operands: Sequence[tuple[int, Type]]  # the position of each one's name among the pieces of the line
+    result: Type | None
+    column: int  # of the op's name, but for the length of the result's
 
 
 class Lines:
@@ -30,56 +36,48 @@ class Lines:
         self._p, self._scopes = lexer, scopes
         self._templates: dict[tuple[str, ...], _Template] = {}
 
-    def _read(self, start: int, dialect: str) -> tuple[re.Match[str], list[str], tuple[str, ...]] | None:
-        line = _LINE.match(self._p.text, start, self._p.stop)
-        if line is None:
-            return None
-        pieces, following = _split_at_names(line[1]), line[2]
-        return line, pieces, (dialect, "%" if following[:1] == "%" else following, *pieces[::2])
-
     def parse_known(self, ops: list[Op], dialect: str) -> None:
         """Parses as many lines as are of known shapes, and use only values that are defined, with the right types."""
-        p, scopes, templates = self._p, self._scopes, self._templates
-        values, start, last = scopes.values, p.start, None
-        while (read := self._read(start, dialect)) and (template := templates.get(read[2])):
-            (line, pieces, _), (op, column, positions) = read, template
+        p, templates = self._p, self._templates
+        values, awaited, local = self._scopes.values, self._scopes.awaited, self._scopes.local
+        source, text, stop, start, last = p.source, p.text, p.stop, p.start, None
+        while line := _match_line(text, start, stop):
+            pieces = _split_at_names(line[1])
+            if not (template := templates.get((dialect, line[2], *pieces[::2]))):
+                break
+            op, wanted, result_type, column = template
             operands = []
-            for position, model in zip(positions, op.operands, strict=True):
-                known = values.get(pieces[position])
-                if known is None or known[0].type is not model.type:
+            for position, type in wanted:
+                if (known := values.get(pieces[position])) and known[0].type is type:
+                    operands.append(known[0])
+            if len(operands) < len(wanted):
+                break
+            results = []
+            if result_type:
+                name = pieces[1]
+                if name in values or name in awaited or "#" in name:
                     break
-                operands.append(known[0])
-            else:
-                results = []
-                if op.results:
-                    name = pieces[1]
-                    if name in values or name in scopes.awaited or "#" in name:
-                        break
-                    results.append(result := Value(op.results[0].type, name[1:]))
-                    values[name] = result, start
-                    scopes.local.append(name)
-                    column += len(name)
-                location = Location(p.source, start + column, op.loc.op_name)
-                ops.append(Op(op.spec, location, operands, results, op.props, op.attrs))
-                start, last = line.start(2), line
-                continue
-            break
+                results.append(Value(result_type, name[1:]))
+                values[name] = results[0], start
+                local.append(name)
+                column += len(name)
+            location = Location(source, start + column, op.loc.op_name)
+            ops.append(Op(op.spec, location, operands, results, op.props, op.attrs))
+            start, last = line.start(2), line
         if last:
             p.seek(last.start() + len(last[1].rstrip()))
 
     def learn(self, start: int, op: Op, uses: Sequence[Use], dialect: str) -> None:
-        """Takes an op that has just been parsed from `start`, and the uses that are its operands."""
-        if op.regions or len(op.results) > 1 or "map" in op.props:  # a map depends on which names are the same
+        """Takes an op with no region that has just been parsed from `start`, and the uses that are its operands."""
+        line = _match_line(self._p.text, start, self._p.stop)
+        if not line or start + len(line[1].rstrip()) != self._p.previous_end or _LOCATION.search(line[1]):
             return
-        if not (read := self._read(start, dialect)):
-            return
-        line, pieces, shape = read
-        offsets, offset = {}, start
-        for position, piece in enumerate(pieces):
-            offsets[offset] = position
-            offset += len(piece)
-        is_named = not pieces[0]
-        is_whole = start + len(line[1].rstrip()) == self._p.previous_end and "loc" not in line[1].replace("alloc", "")
-        if is_whole and is_named == bool(op.results) and len(pieces) // 2 == len(uses) + is_named:
-            column = op.loc.offset - start - (len(pieces[1]) if is_named else 0)
-            self._templates[shape] = _Template(op, column, [offsets[use.offset] for use in uses])
+        pieces = _split_at_names(line[1])
+        named = int(not pieces[0])
+        # An affine map that is written inline depends on which of the names are the same.
+        if named == len(op.results) and len(pieces) // 2 == len(uses) + named and "affine" not in op.name:
+            positions = {offset: i for i, offset in enumerate(accumulate(map(len, pieces), initial=start))}
+            operands = list(zip((positions[use.offset] for use in uses), types_of(op.operands), strict=True))
+            column = op.loc.offset - start - (len(pieces[1]) if named else 0)
+            result = op.result.type if named else None
+            self._templates[dialect, line[2], *pieces[::2]] = _Template(op, operands, result, column)

@@ -21,6 +21,8 @@ from gpucc.ir.types import Type
 RESOURCES = "resources"  # the property of the outermost module that holds the file's `{-# ... #-}`, as text
 _BUILTIN_OPS = ("module", "unrealized_conversion_cast")
 
+_Typed = tuple[Sequence[Use], Sequence[Type], Sequence[Type]]  # an op's operands, their types, and its results' types
+
 
 class Argument(NamedTuple):
     """A block argument that an op's own syntax declares, such as an induction variable."""
@@ -162,7 +164,7 @@ class Parser(AttributeParser):
     # Ops
 
     def _operation(self) -> Op:
-        start, names, warnings = self.start, [], self.warnings
+        start, names, complaints = self.start, [], (self.warnings, len(self.scopes.late_errors))
         if self.token[0] == "%":
             names = self.separated(self._result_names)
             self.expect("=")
@@ -173,13 +175,13 @@ class Parser(AttributeParser):
         location.op_name = self.string() if is_generic else self.advance()
         draft, syntax = self._draft(location, is_generic)
         draft.is_named = bool(names)
-        operands, types = self._generic(draft) if is_generic else self._custom(draft, syntax)
+        uses, operand_types, types = self._generic(draft) if is_generic else self._custom(draft, syntax)
+        operands = list(map(self.scopes.resolve, uses, operand_types))
         props = decode_properties(draft, self)
         self.origins.trailing(location)
         results = self._results(names, types, start)
         op = Op(draft.spec, location, operands, results, props, draft.attrs, draft.regions, draft.successors)
-        if not is_generic and self.warnings == warnings:
-            uses = [use for slot in op.spec.signature.operands for use in draft.uses.get(slot.name, ())]
+        if not op.regions and (self.warnings, len(self.scopes.late_errors)) == complaints:
             self._lines.learn(start, op, uses, self._default_dialect)
         return op
 
@@ -215,7 +217,7 @@ class Parser(AttributeParser):
         self.outdated(f"'{written}'", f"'{old.spec.name}'", location.offset)
         return Draft(old.spec, location), old.syntax
 
-    def _generic(self, draft: Draft) -> tuple[list[Value], Sequence[Type]]:
+    def _generic(self, draft: Draft) -> _Typed:
         uses, properties = self.enclosed("(", self.use), {}
         if self.token == "[":
             draft.successors = self.enclosed("[", self.successor)
@@ -232,12 +234,13 @@ class Parser(AttributeParser):
         start, type = self.start, self.function_type()
         if len(uses) != len(type.inputs):
             raise self.error(f"this type has {counted(len(type.inputs), 'input')}, for {len(uses)} operands", start)
-        return list(map(self.scopes.resolve, uses, type.inputs)), type.results
+        return uses, type.inputs, type.results
 
-    def _custom(self, draft: Draft, syntax: Syntax | None) -> tuple[list[Value], Sequence[Type]]:
+    def _custom(self, draft: Draft, syntax: Syntax | None) -> _Typed:
         compiled(draft.spec, syntax).parse(self, draft)
         signature, sizes = draft.spec.signature, []
-        operands: list[Value] = []
+        operands: list[Use] = []
+        operand_types: list[Type] = []
         for slot in signature.operands:
             uses = draft.uses.get(slot.name, ())
             types = self._slot_types(draft, slot, len(uses)) if uses else draft.types.get(slot.name, ())
@@ -246,11 +249,13 @@ class Parser(AttributeParser):
                 raise self.error(
                     f"'{draft.location.op_name}' {message}", uses[0].offset if uses else draft.location.offset
                 )
-            operands += map(self.scopes.resolve, uses, types)
+            operands += uses
+            operand_types += types
             sizes.append(len(uses))
         if signature.has_segments:
             draft.props[SEGMENTS] = tuple(sizes)
-        return operands, [type for slot in signature.results for type in self._slot_types(draft, slot, not slot.arity)]
+        results = [type for slot in signature.results for type in self._slot_types(draft, slot, not slot.arity)]
+        return operands, operand_types, results
 
     def _resolve_typed(self, draft: Draft) -> None:
         for name, uses in draft.uses.items():
@@ -265,7 +270,7 @@ class Parser(AttributeParser):
 
 def parse(source: Source, table: Table, warn: Report, start: int = 0, stop: int | None = None) -> Op:
     """Parses the source, or a part of it, into a `builtin.module` that is not yet verified."""
-    if "\0" in source.text[:64]:
+    if "\0" in source.text[:4] or source.text.startswith("ML\udcefR"):
         cause = "MLIR bytecode: convert it with mlir-opt" if source.text.startswith("ML") else "UTF-16, or no text"
         raise error(Location(Source(source.name, ""), 0), f"expected UTF-8 text, but this looks like {cause}")
     return Parser(source, start, len(source.text) if stop is None else stop, table, warn).file()

@@ -75,14 +75,22 @@ class _Verifier:
 
     def op(self, op: Op) -> None:
         """After an error, goes on with the next op. The ops inside a faulty one could not trust their parent."""
-        spec, scope = op.spec, self._scope
+        spec, scope, depths, out_of_reach = op.spec, self._scope, self._depths, None
+        key: list[Hashable] = [spec, len(op.regions), len(op.successors), op.props.get(SEGMENTS), len(op.operands)]
+        for value in op.operands:
+            key.append(value.type)
+            if depths.get(value, -1) < self._isolation:
+                out_of_reach = out_of_reach or value
+        for value in op.results:
+            key.append(value.type)
         try:
-            self._check_types(op)
+            if tuple(key) not in self._well_typed:
+                _check_types(op)
+                self._well_typed.add(tuple(key))
             if spec.parents and scope.parent.name not in spec.parents:
                 raise op.error(f"must be directly inside {' or '.join(spec.parents)}, but is in {scope.parent.name}")
-            for value in op.operands:
-                if self._depths.get(value, -1) < self._isolation:
-                    raise self._out_of_reach(op, value)
+            if out_of_reach:
+                raise self._out_of_reach(op, out_of_reach)
             if op.regions:
                 _check_blocks(op)
             for name in op.attrs:
@@ -101,17 +109,6 @@ class _Verifier:
             scope.stage = Stage.OPS
         if op.regions and not spec.is_checked_last:
             self._regions(op)
-
-    def _check_types(self, op: Op) -> None:
-        spec, sizes = op.spec, (len(op.operands), len(op.regions), len(op.successors), op.props.get(SEGMENTS))
-        key = spec, sizes, *[value.type for value in op.operands], *[value.type for value in op.results]
-        if key in self._well_typed:
-            return
-        for what, wanted, found in ("region", spec.regions, op.regions), ("successor", spec.successors, op.successors):
-            if wanted != len(found) and wanted != ANY_NUMBER:
-                raise op.error(f"needs {counted(wanted, what)}, but has {len(found)}")
-        spec.signature.check(op)
-        self._well_typed.add(key)
 
     def _out_of_reach(self, op: Op, value: Value) -> CompileError:
         if value in self._depths:
@@ -180,6 +177,14 @@ class _Verifier:
                 (Stage.OPS, last.error(f"is the last op of a block in {parent.name}, which needs a terminator"))
             )
         return defined
+
+
+def _check_types(op: Op) -> None:
+    spec = op.spec
+    for what, wanted, found in ("region", spec.regions, op.regions), ("successor", spec.successors, op.successors):
+        if wanted != len(found) and wanted != ANY_NUMBER:
+            raise op.error(f"needs {counted(wanted, what)}, but has {len(found)}")
+    spec.signature.check(op)
 
 
 def _needs_terminator(parent: Op) -> bool:

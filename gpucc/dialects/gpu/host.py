@@ -186,6 +186,12 @@ def _check_kernel(op: Op, scope: Scope) -> None:
         scope.tolerate(problem)
 
 
+def _check_memset(op: Op, scope: Scope) -> None:
+    element, value = op.operand("dst").memref.element, op.operand("value").type
+    if getattr(value, "element", value) is not element:
+        raise op.error(f"needs its value to be {element}, but found {value}")
+
+
 def _check_binary(op: Op, scope: Scope) -> None:
     functions.check_symbol(op, scope)
     kernels.check_handler(op)
@@ -250,8 +256,9 @@ OPS = [
     ),
     OpDef(
         "gpu.memset",
-        "dependencies*:token dst:memref value:element(dst) -> token?:token",
+        "dependencies*:token dst:memref value:any -> token?:token",
         (_ASYNC, "$dst, $value : type($dst), type($value) attrs"),
+        check=_check_memset,
     ),
     OpDef("gpu.host_register", "value:unranked", "$value attrs : type($value)"),
     OpDef("gpu.host_unregister", "value:unranked", "$value attrs : type($value)"),

@@ -111,10 +111,14 @@ def _check_contraction(op: Op, scope: Scope) -> None:
     if lhs.scalar is not rhs.scalar:
         raise op.error(f"needs its factors to have one element type, but found {lhs} and {rhs}")
     iteration_space(op)
-    left, right, kept = (set(positions(function) or ()) for function in op.props["indexing_maps"])
+    left, right = (set(positions(function) or ()) for function in op.props["indexing_maps"][:2])
     summed = {i for i in left & right if iterators[i] == "reduction"}
-    if not summed or len(kept) != len((left | right) - summed) > 0 or bool(kept) != isinstance(acc, VectorType):
-        raise op.error("needs to sum along a dimension of both factors, and to keep all their others in its result")
+    if (
+        not summed
+        or bool((left | right) - summed) != bool(shape(acc))
+        or isinstance(acc, VectorType) != bool(shape(acc))
+    ):
+        raise op.error("needs to sum along a dimension of both factors, into a vector if they have others")
     check_kind(op, acc.scalar)
 
 

@@ -68,8 +68,15 @@ def _check_position(op: Op, scope: Scope) -> None:
     pairs = zip(position, shape(whole), strict=False)
     if len(position) > len(shape(whole)) or any(at != common.DYNAMIC and not _POISON <= at < n for at, n in pairs):
         raise op.error(f"has a position that is not in {whole}")
-    if part is not _part_type(whole, position):
-        raise op.error(f"finds {_part_type(whole, position)} at that position of {whole}, not {part}")
+    if part is not (wanted := _part_type(whole, position)):
+        problem = op.error(f"finds {wanted} at that position of {whole}, not {part}")
+        if op.name == "vector.insert":  # upstream looks only at the rank
+            is_tolerated = len(shape(part)) == len(shape(wanted)) > 0
+        else:
+            is_tolerated = {part, wanted} == {whole.scalar, vector_of([Dimension(1)], whole.scalar)}
+        if not is_tolerated or part.scalar is not whole.scalar:
+            raise problem
+        scope.tolerate(problem)
 
 
 def _parse_extract_types(p: Parser, draft: Draft) -> None:
