@@ -109,7 +109,7 @@ OPS = [
     ),
     OpDef(
         "cf.switch",
-        "flag:int defaultOperands*:any caseOperands*:any",
+        "flag:any-ints defaultOperands*:any caseOperands*:any",
         ("$flag : type($flag),", Custom(_parse_cases, _show_cases, ("case_values", "case_operand_segments")), "attrs"),
         Trait.TERMINATOR,
         props={

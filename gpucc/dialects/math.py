@@ -1,12 +1,20 @@
 """The `math` dialect."""
 
 from gpucc.dialects.common import FASTMATH, FASTMATH_SYNTAX
+from gpucc.frontend.verifier import Scope
+from gpucc.ir.nodes import Op, types_of
 from gpucc.ir.opdef import OpDef, Trait
 
 
 def _on_floats(names: str, signature: str, operands: str, types: str = "type($result)") -> list[OpDef]:
     syntax = f"{operands} {FASTMATH_SYNTAX} attrs : {types}"
     return [OpDef(f"math.{name}", signature, syntax, Trait.PURE, props=FASTMATH) for name in names.split()]
+
+
+def _check_exponent(op: Op, scope: Scope) -> None:
+    base, exponent = types_of(op.operands)
+    if base.with_scalar(exponent.scalar) is not exponent:
+        raise op.error(f"needs its exponent to have the shape of {base}, but it is {exponent}")
 
 
 OPS = [
@@ -19,7 +27,14 @@ OPS = [
     *_on_floats("atan2 copysign powf", "lhs:=result rhs:=result -> result:floats", "$lhs, $rhs"),
     *_on_floats("fma", "a:=result b:=result c:=result -> result:floats", "$a, $b, $c"),
     *_on_floats("clampf", "value:=result min:=result max:=result -> result:floats", "$value to [$min, $max]"),
-    *_on_floats("fpowi", "lhs:floats rhs:ints -> result:=lhs", "$lhs, $rhs", "type($lhs), type($rhs)"),
+    OpDef(
+        "math.fpowi",
+        "lhs:floats rhs:ints -> result:=lhs",
+        f"$lhs, $rhs {FASTMATH_SYNTAX} attrs : type($lhs), type($rhs)",
+        Trait.PURE,
+        props=FASTMATH,
+        check=_check_exponent,
+    ),
     *_on_floats("sincos", "operand:floats -> sin:=operand cos:=operand", "$operand", "type($operand)"),
     *(
         OpDef(name, "in:floats -> result:bool(in)", "$in attrs : type($in)", Trait.PURE, props=FASTMATH)

@@ -1,6 +1,13 @@
 """Of the `rocdl` dialect, gpucc checks only these attributes. The empty name lets all others pass."""
 
-from gpucc.dialects.targets import refuse_kernel_mark, target_grammar
+from gpucc.dialects.targets import refuse_kernel_mark, target_faults
+from gpucc.frontend.attribute_parser import AttributeParser
 
-GRAMMARS = {"#target": target_grammar("abi"), "": target_grammar()}
+
+def _parse_target(p: AttributeParser) -> None:
+    for fault in target_faults(p, "abi"):
+        p.warn(*fault)  # upstream lets these pass
+
+
+GRAMMARS = {"#target": _parse_target, "": None}
 ATTRIBUTE_CHECKS = {"rocdl.kernel": refuse_kernel_mark}

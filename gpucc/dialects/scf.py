@@ -137,6 +137,8 @@ def _check_parallel(op: Op, scope: Scope) -> None:
     if any(step.constant is not None and step.constant <= 0 for step in op.group("step")):
         raise op.error("needs its steps to be above zero")
     check_region(op, op.regions[0], (INDEX,) * rank)
+    if len(op.body.terminator.operands) != len(op.results):
+        raise op.error("needs its scf.reduce to have a value for each of its results")
 
 
 def _parse_reductions(p: Parser, draft: Draft) -> None:

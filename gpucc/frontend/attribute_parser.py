@@ -118,7 +118,7 @@ class AttributeParser(Lexer):
         return OpaqueType(text) if text[0] == "!" else Opaque(text, self.type() if self.accept(":") else None)
 
     def _check_known(self, start: int) -> object:
-        """Parses again what has just been taken as text, if it is `#dialect.name` or `#dialect<name>` of a known one."""
+        """Parses again what was just taken as text, if it is `#dialect.name` or `#dialect<name>` of a known one."""
         sigil, end = self.text[start], self.previous_end
         head = _DIALECT_NAME.match(self.text, start, end)
         grammars = self.table.grammars(head[1]) if head else None

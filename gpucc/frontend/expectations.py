@@ -1,4 +1,4 @@
-"""Holds diagnostics against a file's `expected-error {{...}}` comments, by the rules of upstream's -verify-diagnostics."""
+"""Holds diagnostics against a file's `expected-error {{...}}` comments, as upstream's -verify-diagnostics does."""
 
 import re
 from collections import defaultdict

@@ -35,6 +35,10 @@ def infinity(type: Type) -> int:
     return sign_bit(type) - (1 << MANTISSA_BITS[type])
 
 
+def quiet_nan(type: Type) -> int:
+    return infinity(type) | 1 << MANTISSA_BITS[type] - 1
+
+
 def float_bits(literal: str, type: Type) -> int:
     """The bits of an MLIR float literal: hexadecimal bits, or a decimal that is rounded by way of f64."""
     if literal.startswith("0x"):

@@ -50,6 +50,10 @@ CLASSES: dict[str, tuple[str, Callable[[Type], bool]]] = {
     "bools": ("i1, or a vector of i1", lambda t: t.scalar is I1),
     "ints": ("a signless integer or index, or a vector of them", lambda t: t.scalar.is_int),
     "sized-ints": ("a signless integer, or a vector of them", lambda t: t.scalar.is_int and t.scalar is not INDEX),
+    "any-ints": (
+        "an integer or index, or a vector of them",
+        lambda t: t.scalar is INDEX or isinstance(t.scalar, IntegerType),
+    ),
     "floats": ("a float, or a vector of floats", lambda t: t.scalar.is_float),
     "lanes": ("an integer or a float, or a vector of them with one fixed dimension", _is_lanes),
     "function": ("a function", lambda t: isinstance(t, FunctionType)),

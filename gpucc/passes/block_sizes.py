@@ -4,7 +4,8 @@ import re
 from collections import defaultdict
 
 from gpucc.dialects.gpu.host import sizes_of
-from gpucc.ir.attributes import DenseArray, Opaque
+from gpucc.frontend.properties import I32_ARRAY
+from gpucc.ir.attributes import Opaque
 from gpucc.ir.nodes import Op, symbol_table, walk
 
 Sizes = tuple[int, ...]
@@ -30,9 +31,8 @@ def declared_sizes(kernel: Op, name: str) -> Sizes | None:
     """What the kernel's attributes say, for the name known_block_size or known_grid_size."""
     claims: dict[str, Sizes] = {name: kernel.props[name]} if name in kernel.props else {}
     for key in name, f"gpu.{name}":
-        if (attribute := kernel.attrs.get(key)) is not None:
-            is_ints = isinstance(attribute, DenseArray) and attribute.type.is_int
-            claims[key] = tuple(map(int, attribute.values)) if isinstance(attribute, DenseArray) and is_ints else ()
+        if key in kernel.attrs:
+            claims[key] = I32_ARRAY.decode(kernel.attrs[key]) or ()
     abi = kernel.attrs.get("spirv.entry_point_abi")
     if name == "known_block_size" and isinstance(abi, Opaque):
         for numbers in re.findall(r"workgroup_size\s*=\s*\[([^]]*)\]", abi.text):

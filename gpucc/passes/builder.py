@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from functools import partial
 from typing import Any
 
 from gpucc.diagnostics import Location
@@ -146,3 +147,12 @@ class Builder:
         before = self.block([Value(type) for type in types], lambda *now: [condition(*now), *now], "scf.condition")
         after = self.block(args or [Value(type) for type in types], body)
         return self.create("scf.while", inits, types, regions=[[before], [after]])
+
+    def loop_nest(self, counters: Values, bounds: Sequence[Values], inits: Values, innermost: Body) -> Values:
+        """An `scf.for` for each counter, with its two bounds and its step. `innermost` takes what they carry."""
+        if not counters:
+            return innermost(*inits)
+        carried = [Value(init.type) for init in inits]
+        inner = partial(self.loop_nest, counters[1:], bounds[1:], carried, innermost)
+        body = self.block([counters[0], *carried], lambda *_: inner())
+        return self.create("scf.for", [*bounds[0], *inits], types_of(inits), regions=[[body]])

@@ -1,8 +1,8 @@
 """Float ops in terms of simpler ones, with the results that IEEE 754 gives. A rule gives None if it cannot."""
 
 from gpucc.ir.nodes import Op, Value
-from gpucc.ir.numbers import MANTISSA_BITS, infinity, sign_bit
-from gpucc.ir.types import BF16, F16, F32, F64, I1, I16, I32, I64, Type, integer
+from gpucc.ir.numbers import MANTISSA_BITS, infinity, quiet_nan, sign_bit
+from gpucc.ir.types import BF16, F16, F32, F64, I1, I16, I32, I64, integer
 from gpucc.passes.builder import Values
 from gpucc.passes.integer_rules import Rule
 from gpucc.passes.rewriter import Rewriter
@@ -29,10 +29,6 @@ def _bits(b: Rewriter, value: Value) -> Value:
 
 def _is_nan(b: Rewriter, value: Value) -> Value:
     return b.compare("une", value, value)
-
-
-def _quiet_nan(type: Type) -> int:
-    return infinity(type) | 1 << MANTISSA_BITS[type] - 1
 
 
 def _comparison(b: Rewriter, op: Op) -> Values:
@@ -89,7 +85,7 @@ def _remainder(b: Rewriter, op: Op) -> Values:
     is_defined = b.arith("andi", in_range, b.compare("ne", y, 0))
     (magnitude,) = b.if_else(b.arith("andi", is_defined, b.compare("uge", x, y)), divide, lambda: [x])
     bits = b.arith("ori", magnitude, b.arith("andi", signed_x, sign_bit(type)))
-    return [b.cast("bitcast", b.select(is_defined, bits, _quiet_nan(type)), type)]
+    return [b.cast("bitcast", b.select(is_defined, bits, quiet_nan(type)), type)]
 
 
 # bf16 is the upper half of an f32. A wider number gets there by way of f32, to which it is first rounded to odd:
@@ -118,7 +114,7 @@ def _truncate(b: Rewriter, op: Op) -> Values | None:
     bits = _bits(b, value)
     high = b.arith("shrui", bits, 16)
     rounded = b.arith("shrui", b.arith("addi", b.arith("addi", bits, 0x7FFF), b.arith("andi", high, 1)), 16)
-    result = b.select(_is_nan(b, value), b.arith("ori", high, _quiet_nan(BF16)), rounded)
+    result = b.select(_is_nan(b, value), b.arith("ori", high, quiet_nan(BF16)), rounded)
     return [b.cast("bitcast", b.resize(result, I16), BF16)]
 
 

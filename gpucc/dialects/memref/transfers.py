@@ -62,9 +62,8 @@ def split_dma(op: Op, count: int) -> list[Sequence[Value]]:
         or len(starts) != count
         or not all(isinstance(op.operands[i].type, MemRefType) for i in starts)
     ):
-        raise op.error(
-            f"needs {counted(count, 'memref')}, each followed by indices, but found ({join_types(types_of(op.operands))})"
-        )
+        found = join_types(types_of(op.operands))
+        raise op.error(f"needs {counted(count, 'memref')}, each followed by indices, but found ({found})")
     return [op.operands[start:end] for start, end in zip(starts, [*starts[1:], None], strict=True)]
 
 

@@ -143,7 +143,7 @@ OPS = [
     ),
     OpDef(
         "vector.gather",
-        "memref:memref indices*:index at:ints mask:mask other:=value -> value:array",
+        "memref:memref indices*:index at:any-ints mask:mask other:=value -> value:array",
         "$memref[$indices] [$at], $mask, $other attrs"
         " : type($memref), type($at), type($mask), type($other) into type($value)",
         Trait.REMOVABLE,
@@ -152,7 +152,7 @@ OPS = [
     ),
     OpDef(
         "vector.scatter",
-        "memref:memref indices*:index at:ints mask:mask value:array",
+        "memref:memref indices*:index at:any-ints mask:mask value:array",
         "$memref[$indices] [$at], $mask, $value attrs : type($memref), type($at), type($mask), type($value)",
         props=ALIGNMENT,
         check=_check_masked,
