@@ -1,3 +1,8 @@
+import re
+import subprocess
+import sys
+
+from gpucc.passes.pipeline import PIPELINE
 from tests.support.compiler import example, gpucc
 
 GOOD = "func.func private @f()\n"
@@ -46,3 +51,24 @@ def test_opt_runs_the_passes_that_it_is_given():
     done = gpucc("opt", "-", "-p", "fuse")
     assert done.returncode == 2
     assert "unknown pass 'fuse'; the passes are outline, gather, lower" in done.stderr
+
+
+def test_opt_lists_its_passes_and_shows_each_ones_work():
+    listed = [line.split()[0] for line in gpucc("opt", "--list-passes").stdout.splitlines()]
+    assert listed == [step.name for step in PIPELINE]
+    done = gpucc(
+        "opt", "-", "-t", "spirv", "-p", "lower,roots", "--print-after-all", "--verify-each", stdin=example("scan")
+    )
+    ran = re.findall(r"^// After (.*)", done.stderr, re.M)
+    assert ran == ["lower", "outline", "gather", "lower", "buffers", "inline", "flatten", "roots"]
+    assert done.stderr.endswith(f"// After roots\n{done.stdout}\n")
+
+
+def test_verify_each_blames_a_pass_that_leaves_invalid_ir():
+    script = """import gpucc.cli, gpucc.passes.simplify as simplify
+simplify._remove_dead = lambda region, *rest: region[0].ops.pop(0)
+gpucc.cli.main()"""
+    command = sys.executable, "-c", script, "opt", "-", "-p", "simplify", "--verify-each"
+    done = subprocess.run(command, input=example("saxpy"), capture_output=True, text=True)
+    assert (done.returncode, done.stdout) == (70, "")
+    assert "internal error: after the pass 'simplify', the IR from <stdin>:" in done.stderr

@@ -1,11 +1,10 @@
-"""Invalid input. Each case's first error is on the line marked `// here`, and upstream refuses it too."""
+"""Invalid input. Each case's first error is on the line marked `// here`, as upstream's is."""
 
 import pytest
 
 from gpucc import limits
 from gpucc.diagnostics import CompileError
-from tests.support import tools
-from tests.support.compiler import assert_refused, load
+from tests.support.compiler import assert_refused, assert_upstream_refuses, load
 
 
 def function(body):
@@ -17,14 +16,8 @@ def line(text):
     return function(f"{text} // here")
 
 
-def device(text):
-    return f"module attributes {{gpu.container_module}} {{\ngpu.module @m {{\n{text}\n}}\n}}"
-
-
-def launching(arguments):
-    launch = f"gpu.launch_func {arguments} blocks in (%i, %i, %i) threads in (%i, %i, %i) args(%x : f32)"
-    kernels = "gpu.module @m { gpu.func @k(%n: i32) kernel { gpu.return } gpu.func @f(%x: f32) { gpu.return } }"
-    return f"module attributes {{gpu.container_module}} {{ {kernels}\n{line(launch)} }}"
+def vectors(text):
+    return function(f"%v = vector.broadcast %x : f32 to vector<4xf32>\n{text} // here")
 
 
 INVALID = {
@@ -96,14 +89,62 @@ INVALID = {
     "takes @g as memref<f32>, but it is memref<i32>": "memref.global @g : memref<i32>\n"
     + line("%a = memref.get_global @g : memref<f32>"),
     "cannot make vector<4xi32> from f32": line("%a = vector.broadcast %x : f32 to vector<4xi32>"),
-    "cannot return a value": device("gpu.func @k(%x: f32) -> f32 kernel { gpu.return %x : f32 } // here"),
-    "to be in workgroup memory": device(
-        "gpu.func @k() workgroup(%t: memref<f32, #gpu.address_space<private>>) { gpu.return } // here"
+    "symbol operand count does not equal memref symbol count: 0 and 1": line(
+        "%a = memref.alloc() : memref<4xf32, strided<[1], offset: ?>>"
     ),
-    "must give memref<?xi8": device(line("%a = gpu.dynamic_shared_memory : memref<8xi8, 3>")),
-    "passes (f32), but @m::@k takes (i32)": launching("@m::@k"),
-    "can launch only a kernel": launching("@m::@f"),
-    "refers to @m::@none, which is not defined": launching("@m::@none"),
+    "must be inside a function, or another op that frees it": "%a = memref.alloca() : memref<f32> // here",
+    "are not contiguous": function(
+        "%s = memref.subview %m[0, 0] [2, 2] [1, 1] : memref<4x?xf32> to memref<2x2xf32, strided<[?, 1]>>\n"
+        "%t = memref.cast %s : memref<2x2xf32, strided<[?, 1]>> to memref<2x2xf32, strided<[9, 1]>>\n"
+        "%a = memref.collapse_shape %t [[0, 1]] : memref<2x2xf32, strided<[9, 1]>> into memref<4xf32> // here"
+    ),
+    "each group's sizes must multiply": line(
+        "%a = memref.collapse_shape %m [[0, 1]] : memref<4x?xf32> into memref<8xf32>"
+    ),
+    "gives memref<?x4xf32, strided<[1, ?]>>": line(
+        "%a = memref.transpose %m (i, j) -> (j, i) : memref<4x?xf32> to memref<?x4xf32>"
+    ),
+    "a locality from 0 to 3": line("memref.prefetch %m[%i, %i], read, locality<4>, data : memref<4x?xf32>"),
+    "whose body must have no effect": function(
+        "%a = memref.generic_atomic_rmw %m[%i, %i] : memref<4x?xf32> {\n^bb0(%v: f32):\ngpu.barrier // here\n"
+        "memref.atomic_yield %v : f32 }"
+    ),
+    "cannot take %k as an affine dimension": function(
+        "scf.for %k = %i to %i step %i {\n%a = affine.load %m[%k, 0] : memref<4x?xf32> // here\n}"
+    ),
+    "cannot take %k as an affine symbol": function("affine.for %k = 0 to 4 {\naffine.for %l = 0 to %k {} // here\n}"),
+    "cannot reduce f32 by addi": line(
+        '%a = affine.parallel (%k) = (0) to (4) reduce ("addi") -> f32 { affine.yield %x : f32 }'
+    ),
+    "an index for each element of its basis": line("%a = affine.delinearize_index %i into (2, 2) : index"),
+    "needs its values to be (f32), but found (i32)": function(
+        "%a = scf.parallel (%k) = (%i) to (%i) step (%i) init (%x) -> f32 {\nscf.reduce(%n : i32) { // here\n"
+        "^bb0(%l: i32, %r: i32): scf.reduce.return %l : i32 } }"
+    ),
+    "has a position that is not in vector<4xf32>": vectors("%a = vector.extract %v[4] : f32 from vector<4xf32>"),
+    "cannot apply xor to f32": vectors("%a = vector.reduction <xor>, %v : vector<4xf32> into f32"),
+    "a mask of one or more positions below 8": vectors("%a = vector.shuffle %v, %v [8] : vector<4xf32>, vector<4xf32>"),
+    "has 3 elements from 2 on": vectors(
+        "%a = vector.extract_strided_slice %v {offsets = [2], sizes = [3], strides = [1]}"
+        " : vector<4xf32> to vector<3xf32>"
+    ),
+    "all its sizes to be 0 if one is": line("%a = vector.constant_mask [0, 1] : vector<2x2xi1>"),
+    "picks dimensions once each": vectors(
+        "vector.transfer_write %v, %m[%i, %i] {permutation_map = affine_map<(i, j) -> (0)>}"
+        " : vector<4xf32>, memref<4x?xf32>"
+    ),
+    "needs to sum along a dimension": vectors(
+        "%a = vector.contract {indexing_maps = [affine_map<(i) -> (i)>, affine_map<(i) -> (i)>,"
+        ' affine_map<(i) -> (i)>], iterator_types = ["parallel"]} %v, %v, %v'
+        " : vector<4xf32>, vector<4xf32> into vector<4xf32>"
+    ),
+    "needs its exponent to have the shape of vector<4xf32>": vectors("%a = math.fpowi %v, %i : vector<4xf32>, index"),
+    "cannot mask arith.addf": vectors(
+        "%k = vector.constant_mask [1] : vector<4xi1> "
+        "%a = vector.mask %k { arith.addf %v, %v : vector<4xf32> } : vector<4xi1> -> vector<4xf32>"
+    ),
+    "expected dialect_resources or external_resources": "{-# other: {} // here\n#-}",
+    "four bytes of alignment": '{-# dialect_resources: { builtin: { blob: "0x03000000" // here\n} } #-}',
 }
 
 
@@ -112,9 +153,29 @@ def test_the_error_says_what_and_where(message):
     assert_refused(INVALID[message], message)
 
 
-def test_upstream_refuses_them_all():
-    accepted = [message for message, text in INVALID.items() if not tools.attempt("mlir-opt", stdin=text).returncode]
-    assert accepted == []
+@pytest.mark.parametrize("message", INVALID)
+def test_upstream_refuses_it_at_the_same_line(message):
+    assert_upstream_refuses(INVALID[message])
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        (line("%a = tensor.empty() : tensor<4xf32>"), "tensors are out of scope"),
+        (line("%a = arith.constant dense<1> : tensor<4xi32>"), "tensors are out of scope"),
+        ("func.func @f(%t: tensor<4xf32>) { return } // here", "tensors are out of scope"),
+        (line("gpu.destroy_sp_mat %i"), "sparse-library ops are out of scope"),
+        ("func.func private @f(!gpu.sparse.spmat_handle) // here", "out of scope"),
+    ],
+)
+def test_what_is_out_of_scope_says_so(text, message):
+    assert_refused(text, message)
+
+
+def test_a_value_of_a_closed_region_is_pointed_out():
+    text = function("scf.if %p {\n%v = arith.addi %n, %n : i32\n}\n%w = arith.addi %v, %n : i32 // here")
+    _, note = assert_refused(text, "%v is not defined in this region")
+    assert note.place.line == 3
 
 
 @pytest.mark.parametrize("around", ["{}", "func.func @f() {{\n{}\nreturn }}", "gpu.module @m {{\n{}\n}}"])
@@ -153,6 +214,14 @@ OVER_LIMITS = {
     "affine brackets": ("#a = affine_map<(i) -> (" + "(" * DEEP + "i" + ")" * DEEP + ")>", "200 levels"),
     "an affine sum": ("#a = affine_map<(i) -> (i" + " + i" * DEEP + ")>", "200 levels"),
     "doubling aliases": (DOUBLING, "more than 1,000,000 nodes"),
+    "doubling types": (
+        "!a0 = i1 " + " ".join(f"!a{n + 1} = tuple<!a{n}, !a{n}>" for n in range(60)),
+        "1,000,000 nodes",
+    ),
+    "many uses": (
+        DOUBLING.partition(" #a18 =")[0] + " module attributes {a.b = [" + "#a17, " * 99 + "1]} {}",
+        "1,000,000",
+    ),
     "a literal": ("#a = " + "9" * 100_000, "longer than 4096"),
     "a size": ("!t = memref<" + "9" * 100_000 + "xf32>", "does not fit in 64 bits"),
 }

@@ -1,15 +1,14 @@
 """What gpucc reads and prints, held against mlir-opt."""
 
-import random
-import re
 from pathlib import Path
 
 import pytest
 
-from gpucc.diagnostics import CompileError
+from gpucc import dialects
 from gpucc.frontend.printer import print_module
+from gpucc.ir.nodes import walk
 from tests.support import tools
-from tests.support.compiler import compile_text, load
+from tests.support.compiler import load
 
 SYNTAX = sorted((Path(__file__).parent / "syntax").glob("*.mlir"))
 KERNELS = sorted((tools.ROOT / "tests/kernels").glob("*.mlir"))
@@ -36,30 +35,29 @@ def test_upstream_reads_our_text_as_the_same_ir_and_we_read_its(path):
     assert tools.generic_form(print_module(load(tools.run("mlir-opt", "--mlir-print-debuginfo", stdin=text)))) == wanted
 
 
+def test_the_files_show_each_form_of_op_that_the_table_has():
+    def form(spec):
+        return spec.name.partition(".")[0], tuple(spec.signature.slots), tuple(spec.props)
+
+    shown = {form(op.spec) for path in SYNTAX + KERNELS for op in walk(load(path.read_text()))}
+    table = (spec for dialect in dialects.DIALECTS for spec in dialects.ops_of(dialect).values())
+    assert [spec.name for spec in table if form(spec) not in shown] == []
+
+
 def test_printed_ir_keeps_names_and_unknown_attributes():
     text = """module attributes {other.thing = #other.attr<"a>b", [1 -> 2]>} {
-  func.func @f(%input: !other.type<x>, %x: f32) -> f32 {
-    %twice = arith.addf %x, %x {foo.bar = #spirv.vce<v1.0, [Shader], []>} : f32
-    func.return %twice : f32
+  func.func @f(%input: !other.type<x>, %x: f32, %flag: i1, %7: i32) -> f32 {
+    %v = scf.if %flag -> f32 {
+      %v = arith.addf %x, %x {foo.bar = #spirv.vce<v1.0, [Shader], []>} : f32
+      scf.yield %v : f32
+    } else {
+      %v = arith.mulf %x, %x : f32
+      scf.yield %v : f32
+    }
+    %pair:2 = arith.mulsi_extended %7, %7 : i32
+    %3 = arith.addi %pair#0, %pair#1 : i32
+    func.return %v : f32
   }
 }
 """
     assert print_module(load(text)) == text
-
-
-@pytest.mark.parametrize("path", SYNTAX + KERNELS[:8], ids=lambda path: path.stem)
-def test_a_damaged_file_gets_a_diagnostic_or_compiles(path):
-    generator, refused = random.Random(path.name), 0
-    forms = [re.findall(r"[%@#!^]?[\w.]+|\s+|.", print_module(load(path.read_text()), generic)) for generic in (0, 1)]
-    for _ in range(150):
-        tokens = list(generator.choice(forms))
-        at = generator.choice([i for i, token in enumerate(tokens) if not token.isspace()])
-        similar = [token for token in tokens if token[0] == tokens[at][0]]
-        tokens[at] = generator.choice(["", generator.choice(tokens), generator.choice(similar)])
-        try:
-            print_module(load("".join(tokens), []))
-            compile_text("".join(tokens), "vulkan1.2", "bin")
-        except CompileError as problem:
-            assert re.fullmatch(r"input.mlir:\d+:\d+", str(problem.diagnostics[0].place))
-            refused += 1
-    assert refused

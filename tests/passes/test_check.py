@@ -59,3 +59,14 @@ def test_a_late_error_names_the_users_op_and_where_it_came_from(target):
 def test_an_op_whose_result_is_unused_need_not_compile(level):
     compiled = compile_text(kernel("%x: f32", "%unused = math.exp %x : f32"), "vulkan1.2", "ir", level=level)
     assert b"math.exp" not in compiled.outputs["ir"]
+
+
+def test_a_vector_or_initial_data_past_its_limit_is_refused():
+    type = "memref<?xf32>, vector<4097xf32>"
+    body = f"%v = vector.load %m[%t] : {type} // here\nvector.store %v, %m[%t] : {type}"
+    assert_refused(kernel("%m: memref<?xf32>", body), "4097 elements, and the limit is 4096", "sm_90")
+    type = "memref<1000000000xi32>"
+    body = f"%g = memref.get_global @g : {type}\n%v = memref.load %g[%t] : {type}\nmemref.store %v, %m[] : memref<i32>"
+    text = kernel("%m: memref<i32>", body, f"memref.global @g : {type} = dense<1> // here")
+    assert_refused(text, "4000000000 bytes of initial data", "sm_90")
+    assert compile_text(text.replace("dense<1>", "dense<0>"), "sm_90", "bin").outputs["bin"].count(b"4000000000") == 1

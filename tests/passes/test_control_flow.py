@@ -97,6 +97,25 @@ def test_affine_division_rounds_as_its_name_says(device):
     assert results(device, body) == [b[0], *inside[1:7], b[7]]
 
 
+def test_affine_parallel_loops_and_index_bases(device):
+    body = """
+      %sum, %product = affine.parallel (%i, %j) = (0, max(1, symbol(%t))) to (3, 6) step (1, 2)
+          reduce ("addi", "mulf") -> (i32, f32) {
+        %flat = affine.linearize_index [%i, %j] by (3, 10) : index
+        %n = arith.index_cast %flat : index to i32
+        %two = arith.constant 2.0 : f32
+        affine.yield %n, %two : i32, f32
+      }
+      %whole = arith.fptosi %product : f32 to i32
+      %difference = arith.subi %sum, %whole : i32
+      %x = arith.index_cast %difference : i32 to index
+      %p:3 = affine.delinearize_index %x into (%c3, 4) : index, index, index
+      %r = affine.linearize_index [%p#0, %p#1, %p#2] by (100, 10) : index"""
+    points = [[10 * i + j for i in range(3) for j in range(max(1, t), 6, 2)] for t in range(8)]
+    differences = [sum(some) - 2 ** len(some) for some in points]
+    assert results(device, body) == [x // 12 * 1000 + x // 4 % 3 * 10 + x % 4 for x in differences]
+
+
 BRANCHING = """
   func.func private @f(%t: index, %a: memref<?xindex>) -> index {
     %c1 = arith.constant 1 : index

@@ -1,3 +1,5 @@
+import pytest
+
 from gpucc.frontend.printer import print_module
 from tests.support.compiler import kernel, run_passes
 
@@ -45,3 +47,31 @@ def test_a_constant_condition_chooses_its_branch():
                           {STORE.format("%r")}""")
     assert "scf.if" not in text
     assert "memref.store %c4," in text
+
+
+@pytest.mark.parametrize("allocation", ["memref.alloc", "memref.alloca", "gpu.alloc "])
+def test_the_size_of_an_allocation_folds_to_its_operand(allocation):
+    sizes = "".join(
+        f"%c{n} = arith.constant {n} : index\n%d{n} = memref.dim %m, %c{n} : memref<?x5x?xf32>\n" for n in range(3)
+    )
+    text = f"""func.func @f(%rows: index, %depth: index) -> (index, index, index) {{
+                 %m = {allocation}(%rows, %depth) : memref<?x5x?xf32>
+                 {sizes}
+                 return %d0, %d1, %d2 : index, index, index
+               }}"""
+    rows, five, depth = run_passes(text, "simplify").body.ops[0].body.terminator.operands
+    assert (rows.name, five.constant, depth.name) == ("rows", 5, "depth")
+
+
+def test_nothing_is_shared_with_the_inside_of_a_launch():
+    text = """func.func @f(%n: index, %m: memref<index>) {
+                %outside = arith.muli %n, %n : index
+                gpu.launch blocks(%a, %b, %c) in (%d = %outside, %e = %n, %f = %n)
+                           threads(%g, %h, %i) in (%j = %n, %k = %n, %l = %n) {
+                  %inside = arith.muli %n, %n : index
+                  memref.store %inside, %m[] : memref<index>
+                  gpu.terminator
+                }
+                return
+              }"""
+    assert print_module(run_passes(text, "simplify")).count("arith.muli") == 2

@@ -10,7 +10,7 @@ import pytest
 from gpucc import backends, driver
 from gpucc.diagnostics import CompileError, Source
 from gpucc.options import Options
-from tests.support.tools import ROOT
+from tests.support import tools
 
 LLVM_TARGETS = ["sm_90", "gfx90a"]
 BACK_ENDS = [*LLVM_TARGETS, "vulkan1.2", "opencl3.0"]  # one target of each
@@ -70,6 +70,18 @@ def assert_refused(text, message, target=None, **options):
     return caught.value.diagnostics
 
 
+def assert_warns(text, message):
+    load(text, warnings := [])
+    assert (warnings[0].severity, warnings[0].place.line) == ("warning", marked_line(text))
+    assert message in warnings[0].message
+
+
+def assert_upstream_refuses(text):
+    done = tools.attempt("mlir-opt", stdin=text)
+    assert done.returncode == 1
+    assert done.stderr.decode().startswith(f"<stdin>:{marked_line(text)}:"), done.stderr.decode()[:500]
+
+
 def marked_line(text):
     (line,) = (number for number, content in enumerate(text.split("\n"), 1) if "// here" in content)
     return line
@@ -81,4 +93,4 @@ def gpucc(*args, stdin="", **options):
 
 
 def example(name):
-    return (ROOT / "tests/kernels" / f"{name}.mlir").read_text()
+    return (tools.ROOT / "tests/kernels" / f"{name}.mlir").read_text()

@@ -62,6 +62,26 @@ func.func @affine(%m: memref<?x?xf32>, %n: index, %x: f32) {
     }
     %k = affine.apply affine_map<(d) -> (d mod 8)>(%i)
     %l = affine.min affine_map<(d)[s] -> (d, s)>(%k)[%n]
+    %row, %column = affine.delinearize_index %k into (%n, 4) : index, index
+    %flat = affine.linearize_index disjoint [%row, %column] by (4) : index
+    %wide = affine.vector_load %m[%flat, %i] : memref<?x?xf32>, vector<2xf32>
+    affine.vector_store %wide, %m[%i, 0] : memref<?x?xf32>, vector<2xf32>
+    affine.prefetch %m[%i, %i + 5], write, locality<2>, data : memref<?x?xf32>
+    affine.dma_start %m[%i, 0], %m[1, symbol(%n)], %m[0, 0], %n, %i, %n
+      : memref<?x?xf32>, memref<?x?xf32>, memref<?x?xf32>
+    affine.dma_wait %m[%i, 0], %n : memref<?x?xf32>
   }
+  %total = affine.parallel (%i, %j) = (0, max(%n, 1)) to (min(8, symbol(%n)), 4) step (1, 2) reduce ("addf") -> f32 {
+    affine.yield %x : f32
+  }
+  %f = constant @affine : (memref<?x?xf32>, index, f32) -> ()
+  call_indirect %f(%m, %n, %x) : (memref<?x?xf32>, index, f32) -> ()
+  return
+}
+
+func.func @signed(%f: si8, %m: memref<?xf32>, %i: index, %at: vector<4xui8>, %k: vector<4xi1>, %v: vector<4xf32>) {
+  %g = vector.gather %m[%i][%at], %k, %v : memref<?xf32>, vector<4xui8>, vector<4xi1>, vector<4xf32> into vector<4xf32>
+  cf.switch %f : si8, [default: ^end, -3: ^end]
+^end:
   return
 }

@@ -1,4 +1,5 @@
 // The gpu dialect, on the device and on the host.
+!sum = !gpu.mma_matrix<16x16xf32, "COp">
 module attributes {gpu.container_module} {
   gpu.module @device <#gpu.select_object<0>> [#rocdl.target<chip = "gfx90a">] attributes {foo.note} {
     gpu.func @kernel(%x: f32 {foo.note}, %m: memref<?xf32, 1>)
@@ -20,6 +21,21 @@ module attributes {gpu.container_module} {
       %e, %valid = gpu.shuffle down %x, %one, %one : f32
       %f:2 = gpu.rotate %x, 3, 16 : f32
       %g = gpu.subgroup_broadcast %x, specific_lane %one : f32
+      %share = gpu.warp_execute_on_lane_0(%lane)[32] args(%x : f32) -> (vector<2xf32>) {
+      ^bb0(%same: f32):
+        %all = vector.broadcast %same : f32 to vector<64xf32>
+        gpu.yield %all : vector<64xf32>
+      }
+      %ma = gpu.subgroup_mma_load_matrix %m[%t] {leadDimension = 16 : index, transpose}
+        : memref<?xf32, 1> -> !gpu.mma_matrix<16x8xf32, "AOp">
+      %mb = gpu.subgroup_mma_constant_matrix %x : !gpu.mma_matrix<8x16xf32, "BOp">
+      %mc = gpu.subgroup_mma_constant_matrix %x : !sum
+      %md = gpu.subgroup_mma_compute %ma, %mb, %mc
+        : !gpu.mma_matrix<16x8xf32, "AOp">, !gpu.mma_matrix<8x16xf32, "BOp"> -> !sum
+      %me = gpu.subgroup_mma_elementwise addf %md, %mc : (!sum, !sum) -> !sum
+      %mine = gpu.subgroup_mma_extract_thread_local %me[%t] : !sum -> f32
+      %mf = gpu.subgroup_mma_insert_thread_local %mine, %me[%t] : f32, !sum -> !sum
+      gpu.subgroup_mma_store_matrix %mf, %m[%t] {leadDimension = 16 : index} : !sum, memref<?xf32, 1>
       gpu.printf "%f of %d\n", %x, %one : f32, i32
       gpu.return
     }

@@ -27,6 +27,15 @@ func.func @memrefs(%n: index, %x: f32, %any: memref<*xf32>) {
   %j = memref.expand_shape %h [[0, 1]] output_shape [%n, 2] : memref<?xf32> into memref<?x2xf32>
   %k:4 = memref.extract_strided_metadata %h : memref<?xf32> -> memref<f32>, index, index, index
   %l = memref.extract_aligned_pointer_as_index %a : memref<?x8xf32> -> index
+  %shape = memref.alloca() : memref<2xindex>
+  %o = memref.reshape %c(%shape) : (memref<2x4xf32>, memref<2xindex>) -> memref<?x?xf32>
+  %p = memref.transpose %c (i, j) -> (j, i) : memref<2x4xf32> to memref<4x2xf32, strided<[1, 4]>>
+  %q = memref.realloc %i(%n) : memref<8xf32> to memref<?xf32>
+  %r:2 = memref.distinct_objects %i, %q : memref<8xf32>, memref<?xf32>
+  %s = arith.bitcast %i : memref<8xf32> to memref<8xi32>
+  memref.prefetch %i[%n], read, locality<0>, instr : memref<8xf32>
+  memref.dma_start %c[%n, %n], %i[%n], %n, %s[%n], %n, %n : memref<2x4xf32>, memref<8xf32>, memref<8xi32>
+  memref.dma_wait %s[%n], %n : memref<8xi32>
   memref.alloca_scope {}
   memref.dealloc %a : memref<?x8xf32>
   return
@@ -66,6 +75,16 @@ func.func @vectors(%m: memref<4x4xf32>, %n: index, %x: f32) {
   %r = vector.from_elements %x, %g : vector<2xf32>
   %s = vector.fma %v, %v, %v : vector<4xf32>
   %t = vector.type_cast %m : memref<4x4xf32> to memref<vector<4x4xf32>>
+  %u = vector.shuffle %v, %p [5, -1, 0] : vector<4xf32>, vector<2xf32>
+  %both = vector.interleave %v, %v : vector<4xf32> -> vector<8xf32>
+  %even, %odd = vector.deinterleave %both : vector<8xf32> -> vector<4xf32>
+  %two:2 = vector.to_elements %p : vector<2xf32>
+  %scan:2 = vector.scan <add>, %f, %v {inclusive = true, reduction_dim = 1} : vector<4x4xf32>, vector<4xf32>
+  %masked = vector.mask %mask { vector.reduction <add>, %v : vector<4xf32> into f32 } : vector<4xi1> -> f32
+  %scale = vector.vscale
+  %long = vector.broadcast %x : f32 to vector<[8]xf32>
+  %part = vector.scalable.extract %long[4] : vector<4xf32> from vector<[8]xf32>
+  %whole = vector.scalable.insert %part, %long[0] : vector<4xf32> into vector<[8]xf32>
   vector.print %v : vector<4xf32> punctuation <comma>
   vector.print str "done"
   return

@@ -37,6 +37,14 @@ func.func @floats(%x: f32, %i: i32) {
   %9 = math.fpowi %x, %i : f32, i32
   %10 = math.clampf %x to [%0, %1] : f32
   %11 = math.isnan %x : f32
+  %scale = arith.constant 1.0 : f8E8M0FNU
+  %12 = arith.scaling_truncf %x, %scale to_nearest_even : f32, f8E8M0FNU to f4E2M1FN
+  %13 = arith.scaling_extf %12, %scale : f4E2M1FN, f8E8M0FNU to f32
+  %14 = arith.sitofp %i : i32 to f32
+  %15 = arith.uitofp %i : i32 to f32
+  %16 = arith.fptosi %x : f32 to i32
+  %17 = arith.fptoui %x : f32 to i32
+  %18 = math.exp %x : f32
   %sin, %cos = math.sincos %x : f32
-  return
+  ub.unreachable
 }

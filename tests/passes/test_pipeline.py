@@ -1,0 +1,24 @@
+"""Each pass, named alone, leaves IR that is valid to gpucc and to upstream."""
+
+import pytest
+
+from gpucc.frontend.printer import print_module
+from gpucc.passes.pipeline import PIPELINE
+from tests.support import tools
+from tests.support.compiler import emit, example, run_passes
+
+KERNELS = [path.read_text() for path in sorted((tools.ROOT / "tests/kernels").glob("*.mlir"))]
+OTHERS = [path.read_text() for path in sorted((tools.ROOT / "tests/frontend/syntax").glob("*.mlir"))]
+
+
+@pytest.mark.parametrize("step", PIPELINE, ids=lambda step: step.name)
+@pytest.mark.parametrize("target", ["sm_90", "vulkan1.2", "opencl3.0"])
+def test_a_pass_alone(step, target):
+    texts = KERNELS + OTHERS if step.stands_alone else KERNELS
+    printed = "// -----\n".join(print_module(run_passes(text, step.name, target=target)) for text in texts)
+    assert tools.run("mlir-opt", "--split-input-file", stdin=printed).count("// -----") == len(texts) - 1
+
+
+def test_the_last_pass_gives_what_the_back_end_receives():
+    text = example("dynamic_shared")
+    assert print_module(run_passes(text, PIPELINE[-1].name, target="vulkan1.2")) == emit(text, "vulkan1.2", "ir")
