@@ -9,11 +9,11 @@ from gpucc.frontend.parser import Parser
 from gpucc.frontend.printer import Printer
 from gpucc.frontend.properties import DENSE, I32_ARRAY, STRING
 from gpucc.frontend.verifier import Scope
-from gpucc.ir.attributes import DenseElements, Element
+from gpucc.ir.attributes import DenseElements, Element, wrap
 from gpucc.ir.cfg import successor_operands
 from gpucc.ir.nodes import Block, Op, Value, types_of
 from gpucc.ir.opdef import ANY_NUMBER, OpDef, Trait
-from gpucc.ir.types import VectorType, join_types, product
+from gpucc.ir.types import IntegerType, Type, VectorType, integer, join_types, product
 
 
 def _parse_target(p: Parser, draft: Draft, slot: str) -> int:
@@ -52,13 +52,20 @@ def case_values(op: Op) -> tuple[Element, ...]:
     return dense.expanded() if dense else ()
 
 
+def _parse_case(p: Parser, type: Type) -> Element:
+    """Upstream prints the bits of a case, whatever the flag's sign."""
+    if isinstance(type, IntegerType):
+        return wrap(int(parse_element(p, integer(type.bits))), type)
+    return parse_element(p, type)
+
+
 def _parse_cases(p: Parser, draft: Draft) -> None:
     (type,) = draft.types["flag"]
     p.expect("[", "default", ":")
     _parse_target(p, draft, "defaultOperands")
     values, sizes = [], []
     while p.accept(","):
-        values.append(parse_element(p, type))
+        values.append(_parse_case(p, type))
         p.expect(":")
         sizes.append(_parse_target(p, draft, "caseOperands"))
     p.expect("]")
