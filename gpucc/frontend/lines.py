@@ -19,9 +19,16 @@ from gpucc.ir.types import Type
 # A line with no block or region, on which any dictionary closes and no string has a %. Then the next token's start.
 _PLAIN = r'[^\n"/^{}]++|"[^\n"%\\]*+"'
 _LINE = rf"((?:{_PLAIN}|\{{(?![^}}\n]*%)(?:{_PLAIN})*+\}})*+)(?=\n|//){BETWEEN_TOKENS}([\w$.]+|.?)"
-_match_line = re.compile(_LINE, re.ASCII).match
+_match = re.compile(_LINE, re.ASCII).match
+_REACH = 1000  # characters, so that the time for a line of many ops stays linear
 _split_at_names = re.compile(r"(%[\w$.\-]++(?:#[1-9]\d*)?)", re.ASCII).split
 _LOCATION = re.compile(r"\bloc\b")
+
+
+def _match_line(text: str, start: int, stop: int) -> re.Match[str] | None:
+    stop = min(stop, start + _REACH)
+    line = _match(text, start, stop)
+    return line if line and line.end() < stop else None
 
 
 class _Template(NamedTuple):

@@ -1,6 +1,7 @@
 """The graph of a region's blocks. Nothing here recurses along its edges."""
 
 from collections.abc import Sequence
+from itertools import pairwise
 
 from gpucc.ir.nodes import Block, Op, Region, Value
 
@@ -18,22 +19,25 @@ def successor_operands(op: Op) -> list[Sequence[Value]]:
     return groups
 
 
-def reverse_postorder(region: Region) -> list[Block]:
-    """The reachable blocks, each after all that dominate it."""
-    if len(region) < 2:
-        return list(region)
+def _search(entry: Block) -> tuple[dict[Block, Block], list[Block]]:
+    """Depth first. Gives the block from which each was reached, in preorder, and the reverse postorder."""
     order: list[Block] = []
-    seen = {region[0]}
-    stack = [(region[0], list(region[0].terminator.successors))]
+    reached_from = {entry: entry}
+    stack = [(entry, list(entry.terminator.successors))]
     while stack:
         block, pending = stack[-1]
         if not pending:
             order.append(block)
             stack.pop()
-        elif (successor := pending.pop()) not in seen:
-            seen.add(successor)
+        elif (successor := pending.pop()) not in reached_from:
+            reached_from[successor] = block
             stack.append((successor, list(successor.terminator.successors)))
-    return order[::-1]
+    return reached_from, order[::-1]
+
+
+def reverse_postorder(region: Region) -> list[Block]:
+    """The reachable blocks, each after all that dominate it."""
+    return list(region) if len(region) < 2 else _search(region[0])[1]
 
 
 def may_repeat(region: Region) -> list[Block]:
@@ -57,27 +61,36 @@ def predecessors(blocks: Sequence[Block]) -> dict[Block, list[Block]]:
 
 
 def dominator_tree(region: Region) -> dict[Block, list[Block]]:
-    """The children of each reachable block, by the iteration of Cooper, Harvey and Kennedy."""
-    order = reverse_postorder(region)
-    number = {block: i for i, block in enumerate(order)}
-    before = predecessors(order)
-    parent = {0: 0}
+    """The children of each reachable block, by Lengauer and Tarjan's method with path compression."""
+    if len(region) < 2:
+        return {block: [] for block in region}
+    reached_from, order = _search(region[0])
+    blocks, before = list(reached_from), predecessors(order)
+    number = {block: i for i, block in enumerate(blocks)}
+    ancestor = [number[block] for block in reached_from.values()]
+    semi, best, dominator = list(range(len(blocks))), list(range(len(blocks))), [0] * len(blocks)
+    waiting: list[list[int]] = [[] for _ in blocks]
 
-    def meet(a: int, b: int) -> int:
-        while a != b:
-            a, b = (parent[a], b) if a > b else (a, parent[b])
-        return a
+    def lowest(v: int, done: int) -> int:
+        """Of the blocks after `done` on the search's path to `v`, the one with the first semidominator."""
+        path = [v]
+        while ancestor[path[-1]] > done:
+            path.append(ancestor[path[-1]])
+        for above, below in pairwise(reversed(path)):
+            best[below], ancestor[below] = min(best[below], best[above], key=semi.__getitem__), ancestor[above]
+        return best[v]
 
-    changed = True
-    while changed:
-        changed = False
-        for i, block in enumerate(order[1:], 1):
-            first, *rest = (number[p] for p in reversed(before[block]) if number[p] in parent)
-            for other in rest:
-                first = meet(first, other)
-            changed |= parent.get(i) != first
-            parent[i] = first
+    for w in reversed(range(len(blocks))):
+        for v in waiting[w]:
+            u = lowest(v, w)
+            dominator[v] = u if semi[u] < w else w
+        if w:
+            semi[w] = min(semi[lowest(number[block], w)] for block in before[blocks[w]])
+            waiting[semi[w]].append(w)
+    for w in range(1, len(blocks)):
+        if dominator[w] != semi[w]:
+            dominator[w] = dominator[dominator[w]]
     children: dict[Block, list[Block]] = {block: [] for block in order}
-    for i, block in enumerate(order[1:], 1):
-        children[order[parent[i]]].append(block)
+    for block in order[1:]:
+        children[blocks[dominator[number[block]]]].append(block)
     return children

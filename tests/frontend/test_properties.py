@@ -126,3 +126,10 @@ def test_a_remembered_line_can_still_go_on_to_the_next():
               }"""
     ops = load(text).body.ops[0].body.ops
     assert [(len(op.props), len(op.attrs)) for op in ops[:4]] == [(1, 0), (1, 0), (2, 0), (1, 1)]
+
+
+def test_a_remembered_line_is_right_wherever_a_long_comment_after_it_ends():
+    for length in range(940, 1010):
+        lines = "".join(f"%v{i} = gpu.thread_id x //{'.' * length}\ngpu.barrier\n" for i in range(3))
+        (function,) = load(f"func.func @f() {{\n{lines}return\n}}").body.ops
+        assert [op.name for op in function.body.ops] == ["gpu.thread_id", "gpu.barrier"] * 3 + ["func.return"]
