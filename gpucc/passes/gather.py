@@ -131,7 +131,7 @@ class _Renamer(Rewriter):
         self._target, self._table, self._names = target, graph.table, names
 
     def visit(self, op: Op) -> None:
-        if op.spec.is_symbol_table or op.name == "func.constant":
+        if op.spec.is_symbol_table or op.name in ("func.constant", "gpu.launch_func"):  # what they name is gone
             raise unsupported(op, self._target)
         if key := REFERENCES.get(op.name):
             self.copy(op, {**op.props, key: self._names[self._table[op.props[key]]]})

@@ -2,6 +2,7 @@
 
 import pytest
 
+from gpucc.diagnostics import CompileError
 from gpucc.frontend.printer import print_module
 from gpucc.passes.pipeline import PIPELINE
 from tests.support import tools
@@ -22,3 +23,12 @@ def test_a_pass_alone(step, target):
 def test_the_last_pass_gives_what_the_back_end_receives():
     text = example("dynamic_shared")
     assert print_module(run_passes(text, PIPELINE[-1].name, target="vulkan1.2")) == emit(text, "vulkan1.2", "ir")
+
+
+def test_gathering_refuses_a_launch_in_a_kernel_whose_symbol_it_would_lose():
+    text = """module attributes {gpu.container_module} { gpu.module @m { gpu.func @k(%n: index) kernel {
+                gpu.launch_func @m::@k blocks in (%n, %n, %n) threads in (%n, %n, %n) args(%n : index)
+                gpu.return
+              } } }"""
+    with pytest.raises(CompileError, match=r"input\.mlir:2:.* runs on the host"):
+        run_passes(text, "gather")
