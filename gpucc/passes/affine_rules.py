@@ -91,6 +91,8 @@ def _dma(b: Rewriter, op: Op) -> Values:
     maps = [op.props[name] for name in op.spec.props]
     given = split_dma(op, len(maps))
     groups = [[memref, *_evaluate(b, m, rest)] for m, (memref, *rest) in zip(maps, given, strict=True)]
+    if any(len(indices) != memref.memref.rank for memref, *indices in groups):  # upstream's verifier lets it pass
+        raise op.error("cannot be compiled: it needs an index for each dimension of each memref")
     count, *stride = given[-1][1 + maps[-1].dims + maps[-1].symbols :]
     if op.name == "affine.dma_wait":
         return b.create("memref.dma_wait", [*groups[0], count])

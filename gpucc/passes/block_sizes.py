@@ -1,5 +1,6 @@
 """Finds the sizes that the input fixes for a kernel's launches."""
 
+import math
 import re
 from collections import defaultdict
 
@@ -7,6 +8,8 @@ from gpucc.dialects.gpu.host import sizes_of
 from gpucc.frontend.properties import I32_ARRAY
 from gpucc.ir.attributes import Opaque
 from gpucc.ir.nodes import Op, symbol_table, walk
+from gpucc.passes.legality import check_limit
+from gpucc.target import Target
 
 Sizes = tuple[int, ...]
 
@@ -43,3 +46,11 @@ def declared_sizes(kernel: Op, name: str) -> Sizes | None:
     if len(set(claims.values())) > 1:
         raise kernel.error(f"has sizes that disagree: {', '.join(f'{list(v)} in {k}' for k, v in claims.items())}")
     return next(iter(claims.values()), None)
+
+
+def check_block_size(kernel: Op, sizes: Sizes, target: Target) -> None:
+    if min(sizes) < 1:
+        raise kernel.error(f"is launched with blocks of {list(sizes)}, but each size must be above zero")
+    check_limit(kernel, math.prod(sizes), target.limits.threads, "threads in a block", target)
+    for axis, size, limit in zip("xyz", sizes, target.limits.block, strict=True):
+        check_limit(kernel, size, limit, f"threads along {axis}", target)

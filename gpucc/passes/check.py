@@ -1,6 +1,5 @@
 """The core checker: the only maker of `Core`, so that no back end sees an op, a type or a size that it cannot take."""
 
-import math
 from collections.abc import Iterable, Mapping
 
 from gpucc.core import ACCESSES, PARAM, SOURCE_NAME, Core, Kernel, Param, Variable, accessed, viewed
@@ -9,7 +8,7 @@ from gpucc.ir.attributes import DenseElements, Number, element_bits
 from gpucc.ir.nodes import Op, walk
 from gpucc.ir.numbers import align_up, fits
 from gpucc.ir.types import INDEX, SCALARS
-from gpucc.passes.legality import foreign_type, is_core, unsupported
+from gpucc.passes.legality import check_limit, foreign_type, is_core, unsupported
 from gpucc.passes.rewriter import is_memref
 from gpucc.passes.symbols import SymbolGraph
 from gpucc.spaces import Space
@@ -24,7 +23,7 @@ def check_core(module: Op, target: Target) -> Core:
     variables, graph = {variable.name: variable for variable in found}, SymbolGraph(device)
     kernels = [_kernel(op, graph.reachable([op]), needs, variables, target) for op in functions if is_kernel(op)]
     constant_bytes = _laid_out(variable for variable in found if variable.space is Space.CONSTANT)
-    _check_limit(kernels[0].function, constant_bytes, target.limits.constant, "bytes of constant memory", target)
+    check_limit(kernels[0].function, constant_bytes, target.limits.constant, "bytes of constant memory", target)
     return Core(target, module, kernels, [op for op in functions if not is_kernel(op)], variables)
 
 
@@ -99,19 +98,8 @@ def _kernel(
         param_bytes = align_up(param_bytes, param.size(target)) + param.size(target)
 
     block_size = op.props.get("known_block_size")
-    if block_size:
-        if min(block_size) < 1:
-            raise op.error(f"is launched with blocks of {list(block_size)}, but each size must be above zero")
-        _check_limit(op, math.prod(block_size), limits.threads, "threads in a block", target)
-        for axis, size, limit in zip("xyz", block_size, limits.block, strict=True):
-            _check_limit(op, size, limit, f"threads along {axis}", target)
-    _check_limit(op, shared_bytes, limits.shared, "bytes of static shared memory", target)
-    _check_limit(op, sum(needs[found][0] for found in functions), limits.private, "bytes of private memory", target)
-    _check_limit(op, param_bytes, limits.parameters, "bytes of parameters", target)
+    check_limit(op, shared_bytes, limits.shared, "bytes of static shared memory", target)
+    check_limit(op, sum(needs[found][0] for found in functions), limits.private, "bytes of private memory", target)
+    check_limit(op, param_bytes, limits.parameters, "bytes of parameters", target)
     dynamic_shared = any(needs[found][1] for found in functions)
     return Kernel(op, str(op.attrs[SOURCE_NAME]), params, block_size, functions[1:], shared_bytes, dynamic_shared)
-
-
-def _check_limit(kernel: Op, needed: int, limit: int | None, what: str, target: Target) -> None:
-    if limit is not None and needed > limit:
-        raise kernel.error(f"needs {needed} {what}, but {target.name} allows at most {limit}")

@@ -12,7 +12,7 @@ from gpucc.ir.attributes import symbol_text
 from gpucc.ir.nodes import Block, Op
 from gpucc.names import Namespace, did_you_mean, identifier
 from gpucc.options import Options
-from gpucc.passes.block_sizes import Sizes, declared_sizes, launch_sizes
+from gpucc.passes.block_sizes import Sizes, check_block_size, declared_sizes, launch_sizes
 from gpucc.passes.legality import unsupported
 from gpucc.passes.rewriter import Rewriter
 from gpucc.passes.symbols import REFERENCES, SymbolGraph
@@ -51,7 +51,7 @@ def gather(module: Op, target: Target, options: Options) -> Op:
     ops = []
     for op, graph in graphs.items():
         new = op if op.name == "memref.global" else _Renamer(op, target, graph, names).run()
-        new = _as_kernel(new, launched.get(op, options.block_size)) if is_kernel(op) else new
+        new = _as_kernel(new, launched.get(op, options.block_size), target) if is_kernel(op) else new
         ops.append(new.with_parts({"sym_name": names[op]}))
     device = Op(lookup("gpu.module"), module.loc, props={"sym_name": "kernels"}, regions=[[Block((), ops)]])
     return Op(lookup("builtin.module"), module.loc, regions=[[Block((), [device])]])
@@ -115,12 +115,14 @@ def _is_defined(op: Op) -> bool:
     return "initial_value" in op.props or (type.space is Space.WORKGROUP and type.count > 0)
 
 
-def _as_kernel(function: Op, block_size: Sizes | None) -> Op:
+def _as_kernel(function: Op, block_size: Sizes | None, target: Target) -> Op:
     """A `gpu.func` with just what the later passes read. `block_size` counts if the kernel declares none."""
     props = {key: function.props[key] for key in ("function_type", *ATTRIBUTION_PROPS) if key in function.props}
     for name, fallback in ("known_block_size", block_size), ("known_grid_size", None):
         if sizes := declared_sizes(function, name) or fallback:
             props[name] = sizes
+    if sizes := props.get("known_block_size"):
+        check_block_size(function, sizes, target)
     props[KERNEL] = True
     return Op(lookup("gpu.func"), function.loc, (), (), props, {SOURCE_NAME: function.symbol}, function.regions)
 

@@ -83,3 +83,8 @@ def unsupported(op: Op, target: Target) -> CompileError:
     else:
         reason = "gpucc has no lowering for it"
     return op.error(f"cannot be compiled for {target.name}: {reason}")
+
+
+def check_limit(kernel: Op, needed: int, limit: int | None, what: str, target: Target) -> None:
+    if limit is not None and needed > limit:
+        raise kernel.error(f"needs {needed} {what}, but {target.name} allows at most {limit}")

@@ -7,7 +7,7 @@ from gpucc.dialects.common import mixed_items
 from gpucc.ir.cfg import successor_operands
 from gpucc.ir.nodes import Block, Op, Value
 from gpucc.ir.signature import SEGMENTS
-from gpucc.ir.types import I1, INDEX
+from gpucc.ir.types import I1, INDEX, integer
 from gpucc.options import Options
 from gpucc.passes.builder import Values
 from gpucc.passes.rewriter import Rewriter, map_functions
@@ -66,11 +66,12 @@ def _region_op(b: Rewriter, op: Op) -> Values:
 def _switch(b: Rewriter, op: Op) -> Values:
     from gpucc.dialects.cf import case_values
 
-    if not op.operands[0].type.is_int:
-        raise op.error(f"cannot be compiled: gpucc has no lowering for the type {op.operands[0].type}")
+    flag = op.operands[0]
+    if not flag.type.is_int:  # it has a sign, which arith does not take
+        (flag,) = b.create("builtin.unrealized_conversion_cast", [flag], [integer(flag.type.bits)])
     (default, default_operands), *cases = zip(op.successors, successor_operands(op), strict=True)
     for value, (target, operands) in zip(case_values(op), cases, strict=True):
-        matches, rest = b.compare("eq", op.operands[0], int(value)), Block()
+        matches, rest = b.compare("eq", flag, int(value)), Block()
         b.create("cf.cond_br", [matches, *operands], (), {SEGMENTS: (1, len(operands), 0)}, successors=[target, rest])
         b.continue_in(rest)
     return b.create("cf.br", default_operands, successors=[default])

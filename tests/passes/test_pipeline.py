@@ -32,3 +32,12 @@ def test_gathering_refuses_a_launch_in_a_kernel_whose_symbol_it_would_lose():
               } } }"""
     with pytest.raises(CompileError, match=r"input\.mlir:2:.* runs on the host"):
         run_passes(text, "gather")
+
+
+def test_lowering_refuses_a_transfer_with_too_few_indices():
+    text = """func.func @f(%m: memref<4xf32>, %n: index) {
+                affine.dma_wait %m[], %n : memref<4xf32>
+                return
+              }"""
+    with pytest.raises(CompileError, match=r"input\.mlir:2:.* an index for each dimension"):
+        run_passes(text, "lower")
