@@ -9,7 +9,7 @@ from gpucc.frontend import affine_syntax, literals
 from gpucc.frontend.lexer import Lexer
 from gpucc.frontend.table import Table
 from gpucc.ir.affine import AffineMap, identity_map
-from gpucc.ir.attributes import UNIT, Attribute, DenseArray, Number, Opaque, SymbolRef, attribute_text
+from gpucc.ir.attributes import UNIT, Attribute, DenseArray, Element, Number, Opaque, SymbolRef, attribute_text
 from gpucc.ir.types import (
     F64,
     FLOAT_BITS,
@@ -354,7 +354,13 @@ class AttributeParser(Lexer):
         start, type = self.start, self.type()
         if not type.bits or (type.bits % 8 and type is not I1):
             raise self.error(f"an array needs integers or floats of whole bytes, or i1, but found {type}", start)
-        values = self.separated(lambda: literals.parse_element(self, type)) if self.accept(":") else []
+
+        def element() -> Element:
+            if type is I1 and self.token not in ("true", "false"):
+                raise self.expected("'true' or 'false'", at_token=True)
+            return literals.parse_element(self, type)
+
+        values = self.separated(element) if self.accept(":") else []
         self.expect(">")
         return DenseArray(type, tuple(values))
 

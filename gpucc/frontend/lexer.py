@@ -22,6 +22,7 @@ _TOKEN = re.compile(
       | . | )""",
     re.VERBOSE | re.ASCII,
 )
+_NO_TOKEN = re.compile(r"[^\w()\[\]{}<>:,=+\-*?|/]", re.ASCII)  # a character that is wrong wherever it stands
 _BRACKET = re.compile(rf"{_STRING}|//[^\n]*|->|[<>()\[\]{{}}\"]")
 _CLOSERS = {"<": ">", "(": ")", "[": "]", "{": "}"}
 _ESCAPES = {b"n": b"\n", b"t": b"\t", b'"': b'"', b"\\": b"\\"}
@@ -81,6 +82,7 @@ class Lexer:
         if found is None and "\ud800" <= self.token <= "\udfff":
             found = "a byte that is not UTF-8"
         on_new_line = "\n" in self.text[self.previous_end : self.start] and self.previous_end > self._first
+        at_token = at_token or bool(_NO_TOKEN.fullmatch(self.token))
         offset = self.previous_end if on_new_line and not (at_token and self.token) else self.start
         return self.error(f"expected {what}, but found {found or repr(self.token[:40])}", offset)
 

@@ -45,6 +45,8 @@ class Lines:
 
     def parse_known(self, ops: list[Op], dialect: str) -> None:
         """Parses as many lines as are of known shapes, and use only values that are defined, with the right types."""
+        if self._scopes.late_errors:  # a definition may then clash with a use in another function
+            return
         p, templates = self._p, self._templates
         values, awaited, local = self._scopes.values, self._scopes.awaited, self._scopes.local
         source, text, stop, start, last = p.source, p.text, p.stop, p.start, None

@@ -18,6 +18,7 @@ class Scopes:
         self.awaited: dict[str, tuple[Value, int]] = {}  # those not yet defined, with where each is first used
         self.local: list[str] = []  # the names that the innermost region defines
         self._closed: dict[str, int] = {}  # those of the function's regions that have ended
+        self._stray: dict[str, tuple[Value, int]] = {}  # those that an earlier function used and never defined
         self._blocks: dict[str, Block] = {}
         self._awaited_blocks: dict[str, int] = {}
         self.late_errors: list[CompileError] = []  # reported only if all else parses, as upstream does
@@ -38,6 +39,9 @@ class Scopes:
         if name in self.values:
             earlier = self._p.location(self.values[name][1])
             raise self._p.error(f"{name} is defined twice", offset).note(earlier, "the first definition is here")
+        if name in self._stray and self._stray[name][0].type is not type:
+            raise self._clash(use)
+        self._stray.pop(name, None)
         value, used_at = self.awaited.pop(name) if name in self.awaited else (Value(type), 0)
         if value.type is not type:
             problem = self._p.error(f"{name} is defined as {type}, but was used as {value.type}", offset)
@@ -49,6 +53,8 @@ class Scopes:
 
     def define_argument(self, use: Use, type: Type) -> Value:
         """An argument that an op's syntax declares, which nothing before the op can have meant."""
+        if use.name in self._stray:
+            raise self._clash(use)
         if use.name in self.awaited:
             problem = self._p.error(f"{use.name} is used before this, its definition", use.offset)
             raise problem.note(self._p.location(self.awaited[use.name][1]), f"{use.name} is used here")
@@ -73,6 +79,7 @@ class Scopes:
         self._check_blocks()
         if is_function:
             self._note_undefined()
+            self._stray.update(self.awaited)
         self._closed.update([(name, self.values.pop(name)[1]) for name in self.local])
         self.awaited, self._closed, self.local, self._blocks, self._awaited_blocks = outer
 
@@ -80,7 +87,16 @@ class Scopes:
         self._check_blocks()
         self._note_undefined()
         if self.late_errors:
-            raise min(self.late_errors, key=lambda problem: problem.diagnostics[0].place)
+            raise self._first_late_error()
+
+    def _clash(self, use: Use) -> CompileError:
+        """Upstream stops at this definition. The use, which is the real mistake, follows as an error of its own."""
+        line = self._p.source.place(self._stray[use.name][1]).line
+        problem = self._p.error(f"{use.name} is defined here, too late for its use in line {line}", use.offset)
+        return CompileError([*problem.diagnostics, *self._first_late_error().diagnostics])
+
+    def _first_late_error(self) -> CompileError:
+        return min(self.late_errors, key=lambda problem: problem.diagnostics[0].place)
 
     def _check_blocks(self) -> None:
         for label, offset in self._awaited_blocks.items():

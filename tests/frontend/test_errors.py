@@ -27,6 +27,8 @@ INVALID = {
     "unknown op 'foo.bar': gpucc reads the dialects": line('"foo.bar"() : () -> ()'),
     "expected one of eq, ne": line("%a = arith.cmpi less, %n, %n : i32"),
     "a string with no closing quote": line('cf.assert %p, "open'),
+    "but found '.'": "module attributes {\n.name = 1} {} // here",
+    "expected 'true' or 'false'": line("gpu.barrier {a.b = array<i1: 1>}"),
     "unknown escape": line(r'cf.assert %p, "\q"'),
     "does not fit in i8": line("%a = arith.constant 256 : i8"),
     "expected a literal of f32": line("%a = arith.constant 1 : f32"),
@@ -176,6 +178,16 @@ def test_a_value_of_a_closed_region_is_pointed_out():
     text = function("scf.if %p {\n%v = arith.addi %n, %n : i32\n}\n%w = arith.addi %v, %n : i32 // here")
     _, note = assert_refused(text, "%v is not defined in this region")
     assert note.place.line == 3
+
+
+@pytest.mark.parametrize(
+    "later", ["func.func @g(%v: i32) { // here", "func.func @g() {\n%v = arith.constant 1 : index // here"]
+)
+def test_an_undefined_value_that_a_later_function_defines_is_reported_at_both(later):
+    text = function("%c = arith.constant 1 : index\n%w = arith.addi %v, %n : i32") + f"\n{later}\nreturn\n}}"
+    _, use = assert_refused(text, "%v is defined here, too late for its use in line 3")
+    assert (use.severity, use.place.line) == ("error", 3)
+    assert_upstream_refuses(text)
 
 
 @pytest.mark.parametrize("around", ["{}", "func.func @f() {{\n{}\nreturn }}", "gpu.module @m {{\n{}\n}}"])
