@@ -91,6 +91,15 @@ def accessed(op: Op) -> tuple[Value, Value]:
     return memref, index
 
 
+def access_alignment(op: Op) -> int:
+    alignment: int = op.props.get("alignment", accessed(op)[0].memref.element.bits // 8)
+    return alignment
+
+
+def writes_to(op: Op, space: Space) -> bool:
+    return op.name in ACCESSES and op.name != "memref.load" and accessed(op)[0].memref.space is space
+
+
 def root_key(root: Value) -> Value | str:
     """Tells buffers apart, though several ops may name the same global, or dynamic shared memory."""
     if root.op is None or root.op.name == "memref.alloca":

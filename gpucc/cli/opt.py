@@ -70,11 +70,8 @@ def opt_command(
         if print_after_all:
             click.echo(f"// After {name}\n{print_module(module, generic)}", err=True)
 
-    target, outcome, texts = (
-        _target(target_name or "nvvm") if passes or target_name else None,
-        Outcome(path, policy),
-        [],
-    )
+    target = _target(target_name or "nvvm") if passes or target_name else None
+    outcome, texts = Outcome(path, policy), []
     with outcome.catching():
         source = files.read_source(path)
         for part in driver.parts(source, split):

@@ -205,6 +205,12 @@ def check_access(op: Op, scope: Scope) -> None:
     check_alignment(op)
 
 
+def check_elements(op: Op, memref: MemRefType, vector: Type, whole: bool = False) -> None:
+    """For a vector that is read or written. If it may be a `whole` element, the memref can be one of vectors."""
+    if memref.element is not vector.scalar and not (whole and memref.element is vector):
+        raise op.error(f"needs one element type, but found {memref} and {vector}")
+
+
 def check_allocation(op: Op, scope: Scope) -> None:
     type = op.result.memref
     sizes, wanted = len(op.group("dynamicSizes")), type.shape.count(None)

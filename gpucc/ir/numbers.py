@@ -35,6 +35,10 @@ def infinity(type: Type) -> int:
     return sign_bit(type) - (1 << MANTISSA_BITS[type])
 
 
+def exponent_bias(type: Type) -> int:
+    return infinity(type) >> MANTISSA_BITS[type] + 1
+
+
 def quiet_nan(type: Type) -> int:
     return infinity(type) | 1 << MANTISSA_BITS[type] - 1
 

@@ -39,7 +39,7 @@ class Builder:
             return self._constant(number, op.result.name)
         folded = op.spec.fold(op, self.index_bits) if op.spec.fold else None
         if isinstance(folded, int):
-            return self.const(signed(folded, bits_of(op.result.type, self.index_bits)), op.result.type)
+            return self.const(signed(folded, self.bits(op.result.type)), op.result.type)
         return folded
 
     def create(

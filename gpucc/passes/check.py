@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Mapping
 
-from gpucc.core import ACCESSES, PARAM, SOURCE_NAME, Core, Kernel, Param, Variable, accessed, viewed
+from gpucc.core import PARAM, SOURCE_NAME, Core, Kernel, Param, Variable, accessed, viewed, writes_to
 from gpucc.dialects.gpu.kernels import is_kernel
 from gpucc.ir.attributes import DenseElements, Number, element_bits
 from gpucc.ir.nodes import Op, walk
@@ -54,7 +54,7 @@ def _check_operands(op: Op, target: Target) -> None:
     for value in op.operands:
         if value.type is INDEX and not fits(value.constant or 0, target.index_bits):
             raise op.error(f"needs the index {value.constant}, but that of {target.name} has {target.index_bits} bits")
-    if op.name in ACCESSES and op.name != "memref.load" and accessed(op)[0].memref.space is Space.CONSTANT:
+    if writes_to(op, Space.CONSTANT):
         if not target.pointers and viewed(accessed(op)[0]).op:
             raise op.error(
                 f"writes to a memref.global, which on {target.name} can only be read: pass it as an argument"

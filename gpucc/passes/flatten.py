@@ -18,7 +18,11 @@ from gpucc.options import Options
 from gpucc.passes.builder import Builder, Values
 from gpucc.passes.descriptors import Descriptor, checked, fields, stored_type
 from gpucc.passes.legality import unsupported
-from gpucc.passes.rewriter import Splitter, is_memref, map_device_modules, map_functions, with_body
+from gpucc.passes.rewriter import (
+    Splitter,
+    is_memref,
+    map_globals_and_functions,
+)
 from gpucc.passes.symbols import prune
 from gpucc.spaces import Space
 from gpucc.target import Target
@@ -28,13 +32,11 @@ _NO_OVERFLOW = {"overflowFlags": ("nsw",)}  # an element's index is within its b
 
 def flatten(module: Op, target: Target, options: Options) -> Op:
     descriptor_abi = target.descriptor_abi and options.abi == "descriptor"
-
-    def change(device: Op) -> Op:
-        variables = {op.symbol: _flat_global(op, target) for op in device.body.ops if op.name == "memref.global"}
-        device = with_body(device, (variables.get(op.symbol, op) for op in device.body.ops))
-        return map_functions(device, lambda function: _Flattener(function, target, descriptor_abi, variables).run())
-
-    return map_device_modules(prune(module, target, options), change)
+    return map_globals_and_functions(
+        prune(module, target, options),
+        lambda op: _flat_global(op, target),
+        lambda function, variables: _Flattener(function, target, descriptor_abi, variables),
+    )
 
 
 # Buffers
@@ -67,11 +69,8 @@ def _flat_global(op: Op, target: Target) -> Op:
             raise op.error("cannot have an initial value, since it is in workgroup memory")
         if not isinstance(value, DenseElements) or type.layout:
             raise op.error("can be compiled only with no layout, and an initial value that lists its elements")
-        size, is_zero = (
-            (flat.count or 1) * flat.element.bits // 8,
-            not any(element_bits(e, flat.element, 64) for e in set(value.values)),
-        )
-        if size > limits.INITIAL_DATA and not is_zero:
+        size = (flat.count or 1) * flat.element.bits // 8
+        if size > limits.INITIAL_DATA and any(element_bits(e, flat.element, 64) for e in set(value.values)):
             raise op.error(f"has {size} bytes of initial data, but gpucc allows at most {limits.INITIAL_DATA}")
         if type.element is INDEX and not all(fits(int(element), target.index_bits) for element in value.values):
             raise op.error(f"holds a number that does not fit in the {target.index_bits}-bit index of {target.name}")

@@ -1,7 +1,7 @@
 """Float ops in terms of simpler ones, with the results that IEEE 754 gives. A rule gives None if it cannot."""
 
 from gpucc.ir.nodes import Op, Value
-from gpucc.ir.numbers import MANTISSA_BITS, infinity, quiet_nan, sign_bit
+from gpucc.ir.numbers import MANTISSA_BITS, exponent_bias, infinity, quiet_nan, sign_bit
 from gpucc.ir.types import BF16, F16, F32, F64, I1, I16, I32, I64, integer
 from gpucc.passes.builder import Values
 from gpucc.passes.integer_rules import Rule
@@ -75,8 +75,7 @@ def _remainder(b: Rewriter, op: Op) -> Values:
         start = b.arith("remui", dividend, divisor), b.arith("subi", high, low)
         rest, _ = b.loop(start, lambda rest, places: b.compare("ne", places, 0), step)
         top = b.arith("shrui", _bits(b, b.cast("uitofp", rest, type)), mantissa)  # its highest bit, plus the bias
-        bias = infinity(type) >> mantissa + 1
-        shift = b.arith("minui", b.arith("subi", b.const(bias + mantissa, x.type), top), low)
+        shift = b.arith("minui", b.arith("subi", b.const(exponent_bias(type) + mantissa, x.type), top), low)
         shift = b.arith("minui", shift, mantissa)  # binds only where the remainder is 0
         bits = b.arith("addi", b.arith("shli", rest, shift), b.arith("shli", b.arith("subi", low, shift), mantissa))
         return [b.select(b.compare("ne", rest, 0), bits, 0)]

@@ -4,7 +4,7 @@ A pass overrides `visit` to replace an old op, or `emit` to replace a new one wh
 The sweep itself folds, drops unreachable blocks, and joins blocks that only follow each other.
 """
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 
 from gpucc.ir.cfg import predecessors, reverse_postorder
 from gpucc.ir.nodes import Block, Op, Props, Region, Value
@@ -171,3 +171,16 @@ def map_functions(module: Op, change: Callable[[Op], Op]) -> Op:
     if module.spec.is_symbol_table:
         return with_body(module, [map_functions(op, change) for op in module.body.ops])
     return change(module) if module.name in FUNCTIONS and module.regions[0] else module
+
+
+def map_globals_and_functions(
+    module: Op, change_global: Callable[[Op], Op], rewriter: Callable[[Op, Mapping[str, Op]], Rewriter]
+) -> Op:
+    """In each `gpu.module`, changes the globals, and then rewrites each function with the new ones at hand."""
+
+    def change(device: Op) -> Op:
+        variables = {op.symbol: change_global(op) for op in device.body.ops if op.name == "memref.global"}
+        device = with_body(device, (variables.get(op.symbol, op) for op in device.body.ops))
+        return map_functions(device, lambda function: rewriter(function, variables).run())
+
+    return map_device_modules(module, change)

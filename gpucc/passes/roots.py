@@ -15,7 +15,11 @@ from gpucc.options import Options
 from gpucc.passes.builder import Values
 from gpucc.passes.flatten import byte_view
 from gpucc.passes.memref_flow import possible_roots
-from gpucc.passes.rewriter import Splitter, is_memref, map_device_modules, map_functions, with_body
+from gpucc.passes.rewriter import (
+    Splitter,
+    is_memref,
+    map_globals_and_functions,
+)
 from gpucc.spaces import Space
 from gpucc.target import Target
 
@@ -26,12 +30,9 @@ class _Place(NamedTuple):
 
 
 def resolve_roots(module: Op, target: Target, options: Options) -> Op:
-    def change(device: Op) -> Op:
-        variables = {op.symbol: _off_chip_constant(op) for op in device.body.ops if op.name == "memref.global"}
-        device = with_body(device, (variables.get(op.symbol, op) for op in device.body.ops))
-        return map_functions(device, lambda kernel: _Resolver(kernel, target.index_bits, variables).run())
-
-    return map_device_modules(module, change)
+    return map_globals_and_functions(
+        module, _off_chip_constant, lambda kernel, variables: _Resolver(kernel, target.index_bits, variables)
+    )
 
 
 def _off_chip_constant(op: Op) -> Op:

@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from gpucc.backends.flow import FunctionWriter
 from gpucc.backends.llvm.instructions import ATOMICS, CASTS, FLOAT_TYPES, INTRINSICS, PLAIN
 from gpucc.backends.llvm.vendor import Vendor
-from gpucc.core import accessed
+from gpucc.core import access_alignment, accessed
 from gpucc.ir.attributes import quoted
 from gpucc.ir.nodes import Op, Value, types_of
 from gpucc.ir.numbers import signed
@@ -131,8 +131,7 @@ class LlvmFunction(FunctionWriter[str, str]):
         return f"{self._type(memref.type)} {self._element(memref, index)}"
 
     def _access_options(self, op: Op) -> str:
-        alignment = op.props.get("alignment", accessed(op)[0].memref.element.bits // 8)
-        return f"align {alignment}" + (", !nontemporal !{i32 1}" if op.props.get("nontemporal") else "")
+        return f"align {access_alignment(op)}" + (", !nontemporal !{i32 1}" if op.props.get("nontemporal") else "")
 
     def _load(self, op: Op) -> str:
         return self.define(f"load {self._type(op.result.type)}, {self._address(op)}, {self._access_options(op)}")

@@ -4,7 +4,7 @@ A barrier or an atomic makes a write visible to other threads only if the buffer
 the buffer out of a cache, so it is left off where nothing that synchronises comes after a write.
 """
 
-from gpucc.core import ACCESSES, accessed
+from gpucc.core import writes_to
 from gpucc.ir.nodes import Op, walk
 from gpucc.spaces import Space
 
@@ -19,11 +19,7 @@ def needs_coherence(kernel: Op) -> bool:
             pending += reversed([inner for region in op.regions for block in region for inner in block.ops])
             continue
         together = list(walk(op))
-        has_written |= any(map(_writes_buffer, together))
+        has_written |= any(writes_to(inner, Space.GLOBAL) for inner in together)
         if has_written and any(inner.name == "gpu.barrier" or "atomic_rmw" in inner.name for inner in together):
             return True
     return False
-
-
-def _writes_buffer(op: Op) -> bool:
-    return op.name in ACCESSES and op.name != "memref.load" and accessed(op)[0].memref.space is Space.GLOBAL

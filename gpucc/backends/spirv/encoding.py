@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from gpucc.backends.spirv.grammar import ENUMS
-from gpucc.ir.numbers import MANTISSA_BITS, float_literal, infinity, sign_bit
+from gpucc.ir.numbers import MANTISSA_BITS, exponent_bias, float_literal, infinity, sign_bit
 from gpucc.ir.types import F16, Type
 
 MAX_WORDS = 0xFFFF  # in one instruction
@@ -44,7 +44,7 @@ def float_number(bits: int, type: Type) -> Literal:
     if exponent == 0:
         shift = mantissa + 1 - fraction.bit_length()
         exponent, fraction = 1 - shift, (fraction << shift) - (1 << mantissa)
-    digits, bias = -(-mantissa // 4), infinity(type) >> mantissa + 1
+    digits, bias = -(-mantissa // 4), exponent_bias(type)
     text = f"{'-' * (bits != magnitude)}0x1.{fraction << 4 * digits - mantissa:0{digits}x}p{exponent - bias:+}"
     return number(bits, type.bits)._replace(text=text)
 

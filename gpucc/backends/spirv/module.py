@@ -20,6 +20,11 @@ _EXTENSIONS = {
 }
 
 
+def held_as_float(type: Type) -> bool:
+    """A bf16 is held as its bits."""
+    return type.is_float and type is not BF16
+
+
 class Module:
     def __init__(self, environment: Environment, target: Target) -> None:
         self.environment, self.target = environment, target
@@ -111,7 +116,7 @@ class Module:
             return self.pointer(self.environment.spaces[type.space], self.type(type.element))
         if type is I1:
             return self.unique("OpTypeBool")
-        bits, is_float = bits_of(type, self.target.index_bits), type.is_float and type is not BF16
+        bits, is_float = bits_of(type, self.target.index_bits), held_as_float(type)
         if capability := (_FLOAT_CAPABILITIES if is_float else _INTEGER_CAPABILITIES).get(bits):
             self.require(capability)
         return (
@@ -142,7 +147,7 @@ class Module:
     def constant(self, type: Type, bits: int) -> Id:
         if type is I1:
             return self.unique("OpConstantTrue" if bits else "OpConstantFalse", type=self.type(I1))
-        is_float = type.is_float and type is not BF16
+        is_float = held_as_float(type)
         literal = float_number(bits, type) if is_float else number(bits, bits_of(type, self.target.index_bits))
         return self.unique("OpConstant", literal, type=self.type(type))
 

@@ -7,7 +7,7 @@ from gpucc.backends.spirv.encoding import Id, Operand, enum, number
 from gpucc.backends.spirv.function import SpirvFunction
 from gpucc.backends.spirv.instructions import OPENCL
 from gpucc.backends.spirv.module import Module
-from gpucc.core import WIDEST_ALIGNMENT, Kernel, accessed
+from gpucc.core import WIDEST_ALIGNMENT, Kernel, access_alignment, accessed
 from gpucc.ir.nodes import Op, Value, types_of
 from gpucc.ir.types import I32, MemRefType, Type
 from gpucc.spaces import Space
@@ -76,9 +76,7 @@ class _Function(SpirvFunction):
         return self._element(*accessed(op))
 
     def access_options(self, op: Op) -> Sequence[Operand]:
-        return enum("MemoryAccess", "Aligned"), number(
-            op.props.get("alignment", accessed(op)[0].memref.element.bits // 8)
-        )
+        return enum("MemoryAccess", "Aligned"), number(access_alignment(op))
 
     def other(self, op: Op) -> Sequence[Id]:
         if op.name == "func.call":

@@ -7,11 +7,11 @@ from gpucc.backends.spirv.coherence import needs_coherence
 from gpucc.backends.spirv.encoding import Id, enum, number
 from gpucc.backends.spirv.function import SpirvFunction
 from gpucc.backends.spirv.instructions import GLSL, ROUNDING
-from gpucc.backends.spirv.module import Module
+from gpucc.backends.spirv.module import Module, held_as_float
 from gpucc.backends.spirv.vulkan_abi import Specialization, place_params
 from gpucc.core import Kernel, Variable, accessed, root_key, viewed
 from gpucc.ir.nodes import Op, Value, walk
-from gpucc.ir.types import BF16, F16, I32, MemRefType, Type, bytes_of
+from gpucc.ir.types import F16, I32, MemRefType, Type, bytes_of
 from gpucc.spaces import Space
 
 _STORAGE_CAPABILITIES = {8: "StorageBuffer8BitAccess", 16: "StorageBuffer16BitAccess"}
@@ -100,7 +100,7 @@ class _Shader(SpirvFunction):
         """Left to itself, a driver may fuse, reorder, round towards zero and assume that there is no NaN."""
         result = super().compute(op)
         for value in (op.operands[-1], op.result):
-            if value.type.is_float and value.type is not BF16:
+            if held_as_float(value.type):
                 self._float_modes["SignedZeroInfNanPreserve", value.type.bits] = None
         if op.name in _MAY_ROUND:
             self._float_modes["RoundingModeRTE", op.result.type.bits] = None

@@ -2,6 +2,7 @@
 
 from gpucc.diagnostics import counted
 from gpucc.dialects.affine.operands import InlineMap, check_operands, show_inline
+from gpucc.dialects.common import check_elements
 from gpucc.dialects.memref import transfers
 from gpucc.frontend.formats import Custom, Draft, Use
 from gpucc.frontend.parser import Parser
@@ -36,10 +37,8 @@ def _check_access(op: Op, scope: Scope) -> None:
 
 
 def _check_vector_access(op: Op, scope: Scope) -> None:
-    memref, vector = op.operand("memref").memref, op.operand("value").type
     _check_access(op, scope)
-    if memref.element is not vector.scalar:
-        raise op.error(f"needs one element type, but found {memref} and {vector}")
+    check_elements(op, op.operand("memref").memref, op.operand("value").type)
 
 
 def _check_prefetch(op: Op, scope: Scope) -> None:

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Sequence
 
-from gpucc.dialects.common import ACCESS, ALIGNMENT, check_access, check_types
+from gpucc.dialects.common import ACCESS, ALIGNMENT, check_access, check_elements, check_types
 from gpucc.dialects.vector.kinds import Dimension, dims, shape, vector_of
 from gpucc.frontend.formats import Custom, Draft
 from gpucc.frontend.parser import Parser
@@ -18,18 +18,13 @@ from gpucc.ir.types import I1, MemRefType, TensorType, Type, VectorType, bits_of
 _TRANSFER = {"permutation_map": MAP, "in_bounds": ListOf(BOOL)}
 
 
-def _check_elements(op: Op, memref: MemRefType, vector: Type, whole: bool = False) -> None:
-    if memref.element is not vector.scalar and not (whole and memref.element is vector):
-        raise op.error(f"needs one element type, but found {memref} and {vector}")
-
-
 def _check_plain(op: Op, scope: Scope) -> None:
     memref, vector = op.operand("memref").memref, op.operand("value").type
     if dims(vector) not in ([], [Dimension(1)] * len(dims(vector))) and not memref.is_dense_at_end:
         raise op.error(f"needs a memref whose most minor dim has unit stride, but found {memref}")
     if memref.rank < len(dims(vector)):
         raise op.error(f"needs a memref with at least as many dimensions as {vector}, but found {memref}")
-    _check_elements(op, memref, vector, whole=True)
+    check_elements(op, memref, vector, whole=True)
     check_access(op, scope)
 
 
@@ -39,7 +34,7 @@ def _check_masked(op: Op, scope: Scope) -> None:
         op.operand("value").type,
         [op.operand(slot).type for slot in ("mask", "at") if slot in op.spec.signature.slots],
     )
-    _check_elements(op, op.operand("memref").memref, vector)
+    check_elements(op, op.operand("memref").memref, vector)
     check_access(op, scope)
     compared = slice(1 if op.name in ("vector.expandload", "vector.compressstore") else None)
     for other in others:
