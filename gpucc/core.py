@@ -29,7 +29,10 @@ PARAM = "gpucc.param"
 WIDEST_ALIGNMENT = 16  # of the widest access that a GPU makes, and so of dynamic shared memory
 POINTER_BYTES = 8
 
+REINTERPRET = "builtin.unrealized_conversion_cast"  # in core, gives a flat memref another type of element
+
 ACCESSES = ("memref.load", "memref.store", "memref.atomic_rmw", "memref.generic_atomic_rmw")
+_VARIANTS = {"memref.atomic_rmw": "kind", "gpu.shuffle": "mode", "gpu.subgroup_reduce": "op"}
 
 
 class Param(NamedTuple):
@@ -83,6 +86,23 @@ class Core(NamedTuple):
     kernels: Sequence[Kernel]
     functions: Sequence[Op]  # all but the kernels
     variables: Mapping[str, Variable]  # the most aligned first
+
+
+def forms(op: Op) -> tuple[str, ...]:
+    """The names under which a target may list the op among its natives, the best first.
+
+    An op that has a kind or a mode is listed once for each, as `gpu.shuffle/xor`. `math.exp/afn` is a quick form, for
+    ops whose flags allow an approximation.
+    """
+    if op.name in _VARIANTS:
+        return (f"{op.name}/{op.props[_VARIANTS[op.name]]}",)
+    return (op.name + "/afn", op.name) if allows(op, "afn") else (op.name,)
+
+
+def allows(op: Op, flag: str) -> bool:
+    """Whether the op has that `fastmath` flag."""
+    flags = op.props.get("fastmath", ())
+    return flag in flags or "fast" in flags
 
 
 def accessed(op: Op) -> tuple[Value, Value]:

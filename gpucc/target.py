@@ -23,7 +23,7 @@ class Target(NamedTuple):
     subgroup_size: int | None  # None where the device chooses
     spaces: Mapping[Space, int | str]  # to address spaces or storage classes
     limits: Limits
-    natives: Mapping[str, Collection[str]]  # for each op that computes, the scalar types that the back end takes
+    natives: Mapping[str, Collection[str]]  # for each of `core.forms`, the scalar types that the back end takes
     entry_name: Callable[[str], str]  # a kernel's name as the output format allows it
     alloca_space: Space = Space.PRIVATE  # where the back end makes private buffers
 
@@ -34,6 +34,8 @@ class Target(NamedTuple):
     constant_is_generic: bool = True  # a generic pointer can point to constant memory
     branches: bool = True  # control flow need not be structured
     recursion: bool = True
+    exact_fma: bool = True  # else it may round the product
+    exact_division: bool = True  # else a quotient or a square root may be a few ULP off
 
     @property
     def pointers(self) -> bool:

@@ -6,6 +6,8 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from typing import ClassVar, Generic, TypeVar
 
+from gpucc.backends.spelling import Functions
+from gpucc.core import forms
 from gpucc.ir.attributes import element_bits
 from gpucc.ir.cfg import successor_operands
 from gpucc.ir.nodes import Block, Op, Region, Value, types_of
@@ -78,6 +80,10 @@ class FunctionWriter(ABC, Generic[Name, Line]):
             number = None if is_poison else element_bits(value.op.props["value"].value, value.type, bits)
             self.names[value] = self.constant(value.type, number)
         return self.names[value]
+
+    def function_for(self, op: Op, functions: Functions) -> str | None:
+        keys = ((form, value.type) for form in forms(op) for value in op.results[:1])
+        return next((functions[key] for key in keys if key in functions), None)
 
     def all_names(self, values: Sequence[Value]) -> list[Name]:
         return [self.name(value) for value in values]

@@ -170,6 +170,16 @@ def bits_of(scalar: Type, index_bits: int) -> int:
     return index_bits if scalar is INDEX else scalar.bits
 
 
+def container(type: Type) -> IntegerType:
+    """The narrowest of i8, i16, i32 and i64 that has room for an integer or a float."""
+    return integer(max(8, 1 << (type.bits - 1).bit_length()))
+
+
+def is_narrow(type: Type) -> bool:
+    """Whether it is a number that no target computes with, but that fits its container: `i24`, `ui8`, `f8E5M2`."""
+    return type not in SCALARS and 0 < type.bits <= (8 if type.is_float else 64)
+
+
 def bytes_of(scalar: Type, index_bits: int) -> int:
     return (bits_of(scalar, index_bits) + 7) // 8
 

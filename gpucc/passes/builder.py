@@ -5,13 +5,14 @@ from contextlib import contextmanager
 from functools import partial
 from typing import Any
 
+from gpucc.core import REINTERPRET
 from gpucc.diagnostics import Location
 from gpucc.dialects import lookup
 from gpucc.ir.attributes import Number, element_bits, wrap
 from gpucc.ir.nodes import Block, Op, Props, Region, Value, types_of
 from gpucc.ir.numbers import MANTISSA_BITS, float_literal, signed
 from gpucc.ir.signature import SEGMENTS
-from gpucc.ir.types import I1, INDEX, Type, bits_of
+from gpucc.ir.types import I1, INDEX, Type, bits_of, integer
 
 Values = Sequence[Value]
 Body = Callable[..., Values]  # takes a block's arguments, makes its ops, and gives what the block yields
@@ -96,6 +97,21 @@ class Builder:
         if INDEX in (value.type, type):
             return self.cast("index_cast" if is_signed else "index_castui", value, type)
         return self.cast("trunci" if type.bits < value.type.bits else "extsi" if is_signed else "extui", value, type)
+
+    def to_bits(self, value: Value, type: Type) -> Value:
+        """Any scalar's bits as an integer of that type, cut off or filled with zeros."""
+        if value.type is not INDEX:
+            value = self._same_bits(value, integer(value.type.bits))
+        return self.resize(value, type)
+
+    def from_bits(self, bits: Value, type: Type) -> Value:
+        """Undoes `to_bits`."""
+        return self._same_bits(self.resize(bits, type if type is INDEX else integer(type.bits)), type)
+
+    def _same_bits(self, value: Value, type: Type) -> Value:
+        if value.type is type or value.type.is_float or type.is_float:
+            return self.cast("bitcast", value, type)
+        return self.value(REINTERPRET, [value], type)  # arith takes no integer with a sign
 
     # Memory
 

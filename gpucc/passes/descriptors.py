@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from gpucc.diagnostics import Location, error
 from gpucc.ir.nodes import Value
-from gpucc.ir.types import I1, I8, INDEX, SCALARS, Extent, MemRefType, Type, bytes_of, integer
+from gpucc.ir.types import I1, INDEX, SCALARS, Extent, MemRefType, Type, bytes_of, container, integer, is_narrow
 from gpucc.passes.builder import Values
 from gpucc.spaces import Space
 
@@ -41,7 +41,9 @@ def fields(type: MemRefType) -> Iterator[Field]:
 
 def stored_type(element: Type, index_bits: int) -> Type:
     """How memory holds an element."""
-    return I8 if element is I1 else integer(index_bits) if element is INDEX else element
+    if element is INDEX:
+        return integer(index_bits)
+    return container(element) if element is I1 or is_narrow(element) else element
 
 
 def checked(type: Type, location: Location, index_bits: int) -> MemRefType:
@@ -50,7 +52,7 @@ def checked(type: Type, location: Location, index_bits: int) -> MemRefType:
         problem = "a kernel needs to know a memref's rank"
     elif type.space is Space.UNKNOWN:
         problem = "its memory space is none of global (1), workgroup (3), constant (4) and private (5)"
-    elif type.element not in SCALARS:
+    elif type.element not in SCALARS and not is_narrow(type.element):
         problem = f"gpucc has no lowering for elements of {type.element}"
     elif type.strided() is None:
         problem = "gpucc has no lowering for a layout that cannot be written as strides"

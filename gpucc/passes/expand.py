@@ -36,6 +36,11 @@ class _Expander(Rewriter):
             return super().emit(op)
         if folded := self.fold(op):
             return [folded]
+        if op.name.startswith("math.") and op.name not in _RULES:
+            from gpucc.passes.mathlib import expand_math
+
+            if (results := expand_math(self, op, self._target)) is not None:
+                return results
         for rule in integer_rules.widen_bools, float_rules.widen_halves, _RULES.get(op.name):
             if rule and (results := rule(self, op)) is not None:
                 return results

@@ -176,7 +176,9 @@ class _Flattener(Splitter):
             return params[-1]
 
         if not is_memref(old):
-            self.values[old] = self._from_memory(add(I8 if old.type is I1 else old.type, "value"), old.type)
+            self.values[old] = self._from_memory(
+                add(old.type if old.type is INDEX else stored_type(old.type, 0), "value"), old.type
+            )
             return params
         type = self._check(old.type)
         if type.space in (Space.WORKGROUP, Space.PRIVATE):
@@ -194,7 +196,7 @@ class _Flattener(Splitter):
     def _from_memory(self, value: Value, type: Type) -> Value:
         if value.type is type:
             return value
-        return self.compare("ne", value, 0) if type is I1 else self.resize(value, type, is_signed=True)
+        return self.compare("ne", value, 0) if type is I1 else self.from_bits(value, type)
 
     def _dot(self, start: Value, indices: Values, strides: Values) -> Value:
         for index, stride in zip(indices, strides, strict=True):
@@ -211,7 +213,7 @@ class _Flattener(Splitter):
             raise op.error(f"cannot work on elements of {element}")
         values = [self.get(value) for value in op.operands[: op.operands.index(memref)]]
         index = self._dot(descriptor.offset, self.get_all(op.group("indices")), descriptor.strides)
-        operands = [*(value if stored is element else self.resize(value, stored) for value in values), descriptor.base]
+        operands = [*(value if stored is element else self.to_bits(value, stored) for value in values), descriptor.base]
         regions = [self.region(region) for region in op.regions]
         results = self.create(op.name, [*operands, index], [stored] * len(op.results), op.props, regions)
         for old, new in zip(op.results, results, strict=True):

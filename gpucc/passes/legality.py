@@ -3,6 +3,7 @@
 import math
 
 from gpucc import limits
+from gpucc.core import forms
 from gpucc.diagnostics import CompileError
 from gpucc.ir.nodes import Op, types_of
 from gpucc.ir.types import SCALARS, BaseMemRefType, Type, VectorType
@@ -29,7 +30,6 @@ _HOST_ONLY = (
 _VARIANTS = {
     "arith.cmpf": ("predicate", ("oeq", "ogt", "oge", "olt", "ole", "one", "ueq", "ugt", "uge", "ult", "ule", "une")),
     **{f"arith.{name}f": ("roundingmode", (None, "to_nearest_even")) for name in ("trunc", "add", "sub", "mul", "div")},
-    "memref.atomic_rmw": ("kind", ("addi", "andi", "ori", "xori", "mins", "minu", "maxs", "maxu", "assign")),
 }
 
 
@@ -56,12 +56,13 @@ def is_core(op: Op, target: Target) -> bool:
     """For an op with no foreign type."""
     if op.name in _ALWAYS:
         return True
-    if op.name not in target.natives:
-        return target.branches and op.name in _BRANCHES
-    native, types = target.natives[op.name], _computed_types(op)
+    if op.name in _BRANCHES:
+        return target.branches
+    types = _computed_types(op)
     if op.name == "arith.truncf" and types[0].bits > 2 * types[1].bits:  # many drivers would round twice
         return False
-    return all(type.text in native for type in types) and not _odd_variant(op)
+    natives = (target.natives[form] for form in forms(op) if form in target.natives)
+    return any(all(type.text in native for type in types) for native in natives) and not _odd_variant(op)
 
 
 def unsupported(op: Op, target: Target) -> CompileError:

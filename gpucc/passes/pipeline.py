@@ -1,10 +1,12 @@
 """The way from verified IR to core."""
 
 from collections.abc import Callable, Iterator, Sequence
+from importlib import import_module
 from typing import NamedTuple
 
 from gpucc.core import Core
-from gpucc.ir.nodes import Op
+from gpucc.ir.nodes import Op, walk
+from gpucc.ir.types import Type
 from gpucc.options import Options
 from gpucc.passes.buffers import place_buffers
 from gpucc.passes.check import check_core
@@ -20,13 +22,36 @@ from gpucc.passes.symbols import prune
 from gpucc.passes.words import pack_words
 from gpucc.target import Target
 
+Run = Callable[[Op, Target, Options], Op]
+
 
 class Pass(NamedTuple):
     name: str
     summary: str
-    run: Callable[[Op, Target, Options], Op]
+    run: Run
     is_needed: Callable[[Target], bool] = lambda target: True
     stands_alone: bool = False  # takes any verified module, and not only what the passes before it leave
+
+
+def _on_demand(path: str, wanted: Callable[[Op], bool]) -> Run:
+    """A pass, named as `module.function`, that is imported and run only if some op has need of it."""
+
+    def run(module: Op, target: Target, options: Options) -> Op:
+        if not any(map(wanted, walk(module))):
+            return module
+        file, _, name = path.rpartition(".")
+        loaded: Run = getattr(import_module(f"{__package__}.{file}"), name)
+        return loaded(module, target, options)
+
+    return run
+
+
+def _has_type(test: Callable[[Type], bool]) -> Callable[[Op], bool]:
+    def wanted(op: Op) -> bool:
+        args = [arg for region in op.regions for block in region for arg in block.args] if op.regions else ()
+        return any(test(value.type) for value in (*op.results, *args))
+
+    return wanted
 
 
 PIPELINE = (

@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from gpucc.backends.flow import FunctionWriter
 from gpucc.backends.llvm.instructions import ATOMICS, CASTS, FLOAT_TYPES, INTRINSICS, PLAIN
 from gpucc.backends.llvm.vendor import Vendor
-from gpucc.core import access_alignment, accessed
+from gpucc.core import access_alignment, accessed, forms
 from gpucc.ir.attributes import quoted
 from gpucc.ir.nodes import Op, Value, types_of
 from gpucc.ir.numbers import signed
@@ -87,6 +87,9 @@ class LlvmFunction(FunctionWriter[str, str]):
         """LLVM finds its loops by itself."""
 
     def instruction(self, op: Op) -> Sequence[str]:
+        if op.name.startswith("math.") and (callee := self.function_for(op, self._vendor.functions)):
+            type = self._type(op.result.type)
+            return [self.define(f"call{self._flags(op)} {type} @{callee}({self._typed(*op.operands)})")]
         result = _WRITERS[op.name](self, op)
         return [result] if isinstance(result, str) else result or ()
 
@@ -146,7 +149,7 @@ class LlvmFunction(FunctionWriter[str, str]):
 
     def _atomic(self, op: Op) -> str:
         operands = f"{self._address(op)}, {self._typed(op.operands[0])}"
-        return self.define(f"atomicrmw {ATOMICS[op.props['kind']]} {operands} {self._ordering(op, 'acq_rel')}")
+        return self.define(f"atomicrmw {ATOMICS[forms(op)[0]]} {operands} {self._ordering(op, 'acq_rel')}")
 
     def atomic_load(self, op: Op) -> str:
         type = self._type(op.result.type)

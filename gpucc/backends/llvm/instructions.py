@@ -1,6 +1,6 @@
 """The ops that LLVM has, and how it spells them."""
 
-from gpucc.backends.spelling import natives, table
+from gpucc.backends.spelling import Row, table
 from gpucc.ir.types import BF16, F16, F32, F64, FLOATS, I1, INTEGERS, Type
 
 _INTEGER_BINARY = table(
@@ -24,15 +24,17 @@ CASTS = table(
     " arith.extf=fpext arith.truncf=fptrunc arith.bitcast=bitcast"
     " arith.sitofp=sitofp arith.uitofp=uitofp arith.fptosi=fptosi arith.fptoui=fptoui"
 )
-ATOMICS = table("addi=add andi=and ori=or xori=xor mins=min minu=umin maxs=max maxu=umax assign=xchg")
+ATOMICS = table(
+    "addi=add andi=and ori=or xori=xor mins=min minu=umin maxs=max maxu=umax assign=xchg", "memref.atomic_rmw/"
+)
 FLOAT_TYPES: dict[Type, str] = {F16: "half", BF16: "bfloat", F32: "float", F64: "double"}
 
 _IEEE = F16, F32, F64
 
-NATIVES = natives(
+ROWS: tuple[Row, ...] = (
     ((*_INTEGER_BINARY, *_INTEGER_INTRINSICS, "arith.cmpi"), (I1, *INTEGERS)),
     ((*_FLOAT_BINARY, *_FLOAT_INTRINSICS, "arith.cmpf"), _IEEE),
     (CASTS, (I1, *INTEGERS, *_IEEE)),
     (("arith.extf", "arith.truncf", "arith.bitcast"), FLOATS),
-    (("memref.atomic_rmw", "memref.generic_atomic_rmw"), INTEGERS),
+    ((*ATOMICS, "memref.generic_atomic_rmw"), INTEGERS),
 )

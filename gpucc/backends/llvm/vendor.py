@@ -5,6 +5,8 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
+from gpucc.backends.spelling import Functions
+
 if TYPE_CHECKING:
     from gpucc.backends.llvm.function import LlvmFunction
 
@@ -14,6 +16,7 @@ class Vendor(NamedTuple):
     kernel_convention: str
     launch_bounds: Callable[[Sequence[int] | None, int], str]  # from the block size if known, and the most threads
     read_geometry: Callable[[LlvmFunction, str, str, str], str]  # an i32, from the op, the axis and a range attribute
+    functions: Functions
     barrier: Sequence[str]
     block_scope: str
     device_scope: str

@@ -1,6 +1,8 @@
 """NVIDIA's chips. For each, LLVM writes the oldest PTX version that has it, which the most drivers load."""
 
-from gpucc.backends.llvm.instructions import NATIVES
+from gpucc.backends.llvm.instructions import ROWS
+from gpucc.backends.nvvm.math import FUNCTIONS
+from gpucc.backends.spelling import natives, rows_of
 from gpucc.names import identifier
 from gpucc.spaces import Space
 from gpucc.target import Limits, Target
@@ -28,4 +30,6 @@ def _entry_name(name: str) -> str:
 
 
 def target(chip: str) -> Target:
-    return Target(chip, 64, 32, SPACES, _LIMITS, NATIVES, _entry_name, alloca_space=Space.DEFAULT)
+    return Target(
+        chip, 64, 32, SPACES, _LIMITS, natives(*ROWS, *rows_of(FUNCTIONS)), _entry_name, alloca_space=Space.DEFAULT
+    )

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 from gpucc.backends.llvm.function import LlvmFunction
 from gpucc.backends.llvm.vendor import Vendor
+from gpucc.backends.nvvm.math import FUNCTIONS
 
 _REGISTERS = {"gpu.thread_id": "tid", "gpu.block_dim": "ntid", "gpu.block_id": "ctaid", "gpu.grid_dim": "nctaid"}
 
@@ -22,6 +23,7 @@ VENDOR = Vendor(
     kernel_convention="ptx_kernel",
     launch_bounds=_launch_bounds,
     read_geometry=_read_geometry,
+    functions=FUNCTIONS,
     barrier=["call void @llvm.nvvm.barrier.cta.sync.aligned.all(i32 0)"],
     block_scope="block",
     device_scope="device",

@@ -3,7 +3,9 @@
 import re
 from typing import NamedTuple
 
-from gpucc.backends.llvm.instructions import NATIVES
+from gpucc.backends.llvm.instructions import ROWS
+from gpucc.backends.rocdl.math import FUNCTIONS
+from gpucc.backends.spelling import natives, rows_of
 from gpucc.names import identifier
 from gpucc.spaces import Space
 from gpucc.target import Limits, Target
@@ -44,4 +46,4 @@ def _entry_name(name: str) -> str:
 def target(name: str) -> Target:
     chip = CHIPS[name]
     limits = Limits(block=(1024, 1024, 1024), threads=1024, shared=chip.shared, private=chip.private - _STACK_RESERVE)
-    return Target(name, 64, chip.wave_size, SPACES, limits, NATIVES, _entry_name)
+    return Target(name, 64, chip.wave_size, SPACES, limits, natives(*ROWS, *rows_of(FUNCTIONS)), _entry_name)

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 
 from gpucc.backends.llvm.function import LlvmFunction, address_space
 from gpucc.backends.llvm.vendor import Vendor
+from gpucc.backends.rocdl.math import FUNCTIONS
 from gpucc.spaces import Space
 
 _IDS = {"gpu.thread_id": "workitem", "gpu.block_id": "workgroup"}
@@ -36,6 +37,7 @@ VENDOR = Vendor(
     kernel_convention="amdgpu_kernel",
     launch_bounds=_launch_bounds,
     read_geometry=_read_geometry,
+    functions=FUNCTIONS,
     barrier=[
         'fence syncscope("workgroup") release',
         "call void @llvm.amdgcn.s.barrier()",

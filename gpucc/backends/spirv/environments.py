@@ -83,4 +83,6 @@ def target(name: str) -> Target:
         constant_is_generic=False,
         branches=not is_shader,
         recursion=False,
+        exact_fma=not is_shader,
+        exact_division=False,
     )

@@ -5,10 +5,11 @@ from collections.abc import Mapping, Sequence
 from typing import ClassVar
 
 from gpucc.backends.flow import FunctionWriter
+from gpucc.backends.spelling import Functions
 from gpucc.backends.spirv.encoding import Id, Instruction, Operand, enum, number
 from gpucc.backends.spirv.instructions import ATOMICS, CASTS, COMPARISONS, LOGICAL, PLAIN
 from gpucc.backends.spirv.module import Module
-from gpucc.core import accessed
+from gpucc.core import accessed, forms
 from gpucc.ir.nodes import Op
 from gpucc.ir.types import I1, I32, I64, INDEX, Type
 from gpucc.spaces import Space
@@ -24,6 +25,7 @@ _BUILTINS = {
 class SpirvFunction(FunctionWriter[Id, Instruction]):
     EXTENDED_SET: ClassVar[str]
     EXTENDED: ClassVar[Mapping[str, str]]
+    FUNCTIONS: ClassVar[Functions]
     GLOBAL_MEMORY: ClassVar[str]  # the bit of memory semantics that covers it
     BARRIER_ORDER: ClassVar[str]
 
@@ -87,14 +89,14 @@ class SpirvFunction(FunctionWriter[Id, Instruction]):
 
     def instruction(self, op: Op) -> Sequence[Id]:
         name = op.name
-        if name in PLAIN or name in CASTS or name in COMPARISONS or name in self.EXTENDED:
+        if name in PLAIN or name in CASTS or name in COMPARISONS or name in self.EXTENDED or name.startswith("math."):
             return [self.compute(op)]
         if name in _BUILTINS:
             return [self.geometry(op)]
         if name == "memref.load":
             return [self.define("OpLoad", self.module.type(op.result.type), self.address(op), *self.access_options(op))]
         if name == "memref.atomic_rmw":
-            return [self._atomic(ATOMICS[op.props["kind"]], op, self._ordering(op), self.name(op.operands[0]))]
+            return [self._atomic(ATOMICS[forms(op)[0]], op, self._ordering(op), self.name(op.operands[0]))]
         if name == "memref.store":
             self.do("OpStore", self.address(op), self.name(op.operands[0]), *self.access_options(op))
         elif name == "gpu.barrier":
@@ -110,9 +112,9 @@ class SpirvFunction(FunctionWriter[Id, Instruction]):
     def compute(self, op: Op) -> Id:
         module, name = self.module, op.name
         type, operands = module.type(op.result.type), self.all_names(op.operands)
-        if name in self.EXTENDED:
+        if callee := self.function_for(op, self.FUNCTIONS) or self.EXTENDED.get(name):
             library = module.imported(self.EXTENDED_SET)
-            return self.define("OpExtInst", type, library, enum(self.EXTENDED_SET, self.EXTENDED[name]), *operands)
+            return self.define("OpExtInst", type, library, enum(self.EXTENDED_SET, callee), *operands)
         if name in CASTS:
             is_same = module.type(op.operands[0].type) == type
             return operands[0] if is_same else self.define(CASTS[name], type, *operands)

@@ -57,6 +57,7 @@ ENUMS: dict[str, dict[str, int]] = {
     },
     "GLSL.std.450": {
         "Ceil": 9,
+        "Exp2": 29,
         "FAbs": 4,
         "Floor": 8,
         "Fma": 50,
@@ -209,6 +210,7 @@ ENUMS: dict[str, dict[str, int]] = {
     "OpenCL.std": {
         "ceil": 12,
         "copysign": 13,
+        "exp2": 20,
         "fabs": 23,
         "floor": 25,
         "fma": 26,

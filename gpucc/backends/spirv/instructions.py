@@ -1,6 +1,7 @@
 """The ops that SPIR-V has, and how it spells them."""
 
-from gpucc.backends.spelling import natives, table
+from gpucc.backends.spelling import natives, rows_of, table
+from gpucc.backends.spirv.math import GLSL_FUNCTIONS, OPENCL_FUNCTIONS
 from gpucc.ir.types import BF16, F16, F32, F64, I1, I32, I64, INTEGERS
 
 _INTEGER = table(
@@ -33,7 +34,8 @@ COMPARISONS = {
 }
 ATOMICS = table(
     "addi=OpAtomicIAdd andi=OpAtomicAnd ori=OpAtomicOr xori=OpAtomicXor assign=OpAtomicExchange"
-    " mins=OpAtomicSMin minu=OpAtomicUMin maxs=OpAtomicSMax maxu=OpAtomicUMax"
+    " mins=OpAtomicSMin minu=OpAtomicUMin maxs=OpAtomicSMax maxu=OpAtomicUMax",
+    "memref.atomic_rmw/",
 )
 
 # Extended instructions
@@ -51,7 +53,7 @@ GLSL = _GLSL_INTEGER | _GLSL_FLOAT
 OPENCL = _OPENCL_INTEGER | _OPENCL_FLOAT
 
 _IEEE = F16, F32, F64
-_ATOMIC_OPS = "memref.atomic_rmw", "memref.generic_atomic_rmw"
+_ATOMIC_OPS = *ATOMICS, "memref.generic_atomic_rmw"
 _COMMON = (
     ((*_INTEGER, "arith.cmpi"), INTEGERS),
     (LOGICAL, [I1]),
@@ -62,9 +64,16 @@ _COMMON = (
 )
 
 # Not all OpenCL runtimes have the library's functions for f16; but fma cannot be done in f32.
-_KERNEL = ((*_OPENCL_INTEGER, "arith.remsi"), INTEGERS), (_OPENCL_FLOAT, (F32, F64)), (["math.fma"], [F16])
+_KERNEL = (
+    ((*_OPENCL_INTEGER, "arith.remsi"), INTEGERS),
+    (_OPENCL_FLOAT, (F32, F64)),
+    (["math.fma"], [F16]),
+    *rows_of(OPENCL_FUNCTIONS),
+)
 
 # On Vulkan OpSRem is undefined for a negative operand.
-VULKAN_NATIVES = natives(*_COMMON, (_GLSL_INTEGER, INTEGERS), (_GLSL_FLOAT, _IEEE), (_ATOMIC_OPS, [I64]))
+VULKAN_NATIVES = natives(
+    *_COMMON, (_GLSL_INTEGER, INTEGERS), (_GLSL_FLOAT, _IEEE), (_ATOMIC_OPS, [I64]), *rows_of(GLSL_FUNCTIONS)
+)
 OPENCL_3_NATIVES = natives(*_COMMON, *_KERNEL, (_ATOMIC_OPS, [I64]))
 OPENCL_NATIVES = natives(*_COMMON, *_KERNEL)  # spirv-val refuses 64-bit atomics for the versions that it knows

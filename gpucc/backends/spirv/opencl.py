@@ -6,6 +6,7 @@ from gpucc.backends.interface import Request
 from gpucc.backends.spirv.encoding import Id, Operand, enum, number
 from gpucc.backends.spirv.function import SpirvFunction
 from gpucc.backends.spirv.instructions import OPENCL
+from gpucc.backends.spirv.math import OPENCL_FUNCTIONS
 from gpucc.backends.spirv.module import Module
 from gpucc.core import WIDEST_ALIGNMENT, Kernel, access_alignment, accessed
 from gpucc.ir.nodes import Op, Value, types_of
@@ -44,6 +45,7 @@ def _entry_point(module: Module, kernel: Kernel, writer: "_Function", callees: S
 class _Function(SpirvFunction):
     EXTENDED_SET = "OpenCL.std"
     EXTENDED = OPENCL
+    FUNCTIONS = OPENCL_FUNCTIONS
     GLOBAL_MEMORY = "CrossWorkgroupMemory"
     BARRIER_ORDER = "SequentiallyConsistent"
 

@@ -7,9 +7,10 @@ from gpucc.backends.spirv.coherence import needs_coherence
 from gpucc.backends.spirv.encoding import Id, enum, number
 from gpucc.backends.spirv.function import SpirvFunction
 from gpucc.backends.spirv.instructions import GLSL, ROUNDING
+from gpucc.backends.spirv.math import GLSL_FUNCTIONS
 from gpucc.backends.spirv.module import Module, held_as_float
 from gpucc.backends.spirv.vulkan_abi import Specialization, place_params
-from gpucc.core import Kernel, Variable, accessed, root_key, viewed
+from gpucc.core import Kernel, Variable, accessed, allows, root_key, viewed
 from gpucc.ir.nodes import Op, Value, walk
 from gpucc.ir.types import F16, I32, MemRefType, Type, bytes_of
 from gpucc.spaces import Space
@@ -34,6 +35,7 @@ def write_kernels(module: Module, request: Request) -> dict[Value, Mapping[str, 
 class _Shader(SpirvFunction):
     EXTENDED_SET = "GLSL.std.450"
     EXTENDED = GLSL
+    FUNCTIONS = GLSL_FUNCTIONS
     GLOBAL_MEMORY = "UniformMemory"
     BARRIER_ORDER = "AcquireRelease"
 
@@ -104,8 +106,7 @@ class _Shader(SpirvFunction):
                 self._float_modes["SignedZeroInfNanPreserve", value.type.bits] = None
         if op.name in _MAY_ROUND:
             self._float_modes["RoundingModeRTE", op.result.type.bits] = None
-            flags = set(op.props.get("fastmath", ()))
-            if not ("fast" in flags or {"contract", "reassoc"} <= flags):
+            if not (allows(op, "contract") and allows(op, "reassoc")):
                 self.module.decorate(result, "NoContraction")  # on conversions too, or Mesa makes one out of two
         return result
 

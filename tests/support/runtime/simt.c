@@ -1,6 +1,7 @@
 // Runs an NVVM or ROCDL kernel that retarget.py has moved to x86-64, each thread of a block as a coroutine.
 // Usage: PROGRAM LAUNCH_FILE forward|reverse|interleaved
 #include "launch.h"
+#include "instructions.h"
 #include <stdbool.h>
 
 enum { MAX_THREADS = 1024, STACK_BYTES = 512 << 10, PAGE = 4096, SHARED_GUARD = 256, MAX_DYNAMIC_SHARED = 228 << 10 };
