@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from gpucc.core import Core
 from gpucc.ir.nodes import Op, walk
-from gpucc.ir.types import Type
+from gpucc.ir.types import Type, is_narrow
 from gpucc.options import Options
 from gpucc.passes.buffers import place_buffers
 from gpucc.passes.check import check_core
@@ -78,6 +78,17 @@ PIPELINE = (
         "where a variable has one type, holds bytes of mixed types in words",
         pack_words,
         lambda t: not t.mixed_views,
+    ),
+    Pass(
+        "structurize",
+        "where control flow must be structured, turns branches into scf.if and scf.while",
+        _on_demand("structurize.structurize", lambda op: bool(op.successors)),
+        lambda t: not t.branches,
+    ),
+    Pass(
+        "narrow",
+        "holds integers of odd widths and floats of 8 bits or fewer in ordinary integers",
+        _on_demand("narrow.hold_narrow_types", _has_type(is_narrow)),
     ),
     Pass("expand", "rewrites the ops that the target lacks", expand),
     Pass("simplify", "folds integers, computes equal things once and removes dead code", simplify, stands_alone=True),
