@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 
 from gpucc.backends.flow import FunctionWriter
-from gpucc.backends.llvm.instructions import ATOMICS, CASTS, FLOAT_TYPES, INTRINSICS, PLAIN
+from gpucc.backends.llvm.instructions import ATOMICS, CASTS, FLOAT_TYPES, INTRINSICS, MAY_POISON, PLAIN
 from gpucc.backends.llvm.vendor import Vendor
 from gpucc.core import access_alignment, accessed, forms
 from gpucc.ir.attributes import quoted
@@ -109,7 +109,7 @@ class LlvmFunction(FunctionWriter[str, str]):
         return self.define(f"{op.name[-1]}cmp{self._flags(op)} {op.props['predicate']} {self._operands(op)}")
 
     def _intrinsic(self, op: Op) -> str:
-        arguments = self._typed(*op.operands) + (", i1 false" if op.name == "math.absi" else "")  # no poison
+        arguments = self._typed(*op.operands) + (", i1 false" if op.name in MAY_POISON else "")
         return self.define(
             f"call{self._flags(op)} {self._type(op.result.type)} @llvm.{INTRINSICS[op.name]}({arguments})"
         )

@@ -9,7 +9,10 @@ _INTEGER_BINARY = table(
 )
 # Not `frem`: NVPTX computes it inexactly.
 _FLOAT_BINARY = table("arith.addf=fadd arith.subf=fsub arith.mulf=fmul arith.divf=fdiv arith.negf=fneg")
-_INTEGER_INTRINSICS = table("arith.minsi=smin arith.maxsi=smax arith.minui=umin arith.maxui=umax math.absi=abs")
+_INTEGER_INTRINSICS = table(
+    "arith.minsi=smin arith.maxsi=smax arith.minui=umin arith.maxui=umax"
+    " math.absi=abs math.ctlz=ctlz math.cttz=cttz math.ctpop=ctpop"
+)
 _FLOAT_INTRINSICS = table(
     "arith.minimumf=minimum arith.maximumf=maximum arith.minnumf=minimumnum arith.maxnumf=maximumnum math.absf=fabs"
     " math.ceil=ceil math.copysign=copysign math.floor=floor math.fma=fma math.roundeven=roundeven math.sqrt=sqrt"
@@ -18,6 +21,7 @@ _FLOAT_INTRINSICS = table(
 
 PLAIN = _INTEGER_BINARY | _FLOAT_BINARY
 INTRINSICS = _INTEGER_INTRINSICS | _FLOAT_INTRINSICS
+MAY_POISON = "math.absi", "math.ctlz", "math.cttz"  # unless a last argument says that they must not
 # An integer cast that narrows is `trunc` instead, and one that keeps the width is nothing.
 CASTS = table(
     "arith.extsi=sext arith.extui=zext arith.trunci=trunc arith.index_cast=sext arith.index_castui=zext"

@@ -103,6 +103,7 @@ ENUMS: dict[str, dict[str, int]] = {
         "OpAtomicUMax": 239,
         "OpAtomicUMin": 237,
         "OpAtomicXor": 242,
+        "OpBitCount": 205,
         "OpBitcast": 124,
         "OpBitwiseAnd": 199,
         "OpBitwiseOr": 197,
@@ -209,6 +210,7 @@ ENUMS: dict[str, dict[str, int]] = {
     },
     "OpenCL.std": {
         "ceil": 12,
+        "clz": 151,
         "copysign": 13,
         "exp2": 20,
         "fabs": 23,

@@ -11,7 +11,9 @@ _INTEGER = table(
 )
 ROUNDING = table("arith.addf=OpFAdd arith.subf=OpFSub arith.mulf=OpFMul arith.divf=OpFDiv")
 LOGICAL = table("arith.andi=OpLogicalAnd arith.ori=OpLogicalOr arith.xori=OpLogicalNotEqual")
-PLAIN = _INTEGER | ROUNDING | table("arith.remsi=OpSRem arith.negf=OpFNegate arith.select=OpSelect")
+PLAIN = (
+    _INTEGER | ROUNDING | table("arith.remsi=OpSRem arith.negf=OpFNegate arith.select=OpSelect math.ctpop=OpBitCount")
+)
 
 # A cast between two types that SPIR-V holds alike is nothing.
 CASTS = table(
@@ -44,7 +46,9 @@ _GLSL_FLOAT = table(
     "arith.minnumf=NMin arith.maxnumf=NMax math.absf=FAbs math.ceil=Ceil math.floor=Floor math.fma=Fma"
     " math.roundeven=RoundEven math.sqrt=Sqrt math.trunc=Trunc"
 )
-_OPENCL_INTEGER = table("arith.minsi=s_min arith.maxsi=s_max arith.minui=u_min arith.maxui=u_max math.absi=s_abs")
+_OPENCL_INTEGER = table(
+    "arith.minsi=s_min arith.maxsi=s_max arith.minui=u_min arith.maxui=u_max math.absi=s_abs math.ctlz=clz"
+)
 _OPENCL_FLOAT = table(
     "arith.minnumf=fmin arith.maxnumf=fmax math.absf=fabs math.ceil=ceil math.copysign=copysign math.floor=floor"
     " math.fma=fma math.roundeven=rint math.sqrt=sqrt math.trunc=trunc"
@@ -60,12 +64,12 @@ _COMMON = (
     ((*ROUNDING, "arith.negf", "arith.cmpf"), _IEEE),
     (CASTS, (*INTEGERS, *_IEEE)),
     (["arith.bitcast"], [BF16]),  # which is held as its bits
-    (_ATOMIC_OPS, [I32]),
+    ((*_ATOMIC_OPS, "math.ctpop"), [I32]),
 )
 
 # Not all OpenCL runtimes have the library's functions for f16; but fma cannot be done in f32.
 _KERNEL = (
-    ((*_OPENCL_INTEGER, "arith.remsi"), INTEGERS),
+    ((*_OPENCL_INTEGER, "arith.remsi", "math.ctpop"), INTEGERS),
     (_OPENCL_FLOAT, (F32, F64)),
     (["math.fma"], [F16]),
     *rows_of(OPENCL_FUNCTIONS),
