@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 from tests.support import tools
-from tests.support.compiler import BACK_ENDS, assert_refused, emit, example
+from tests.support.compiler import BACK_ENDS, emit, example
 
 FOLDER = Path(__file__).parent / "kernels"
 NAMES = sorted(path.stem for path in FOLDER.glob("*.mlir"))
@@ -29,11 +29,7 @@ def launch(device, name, text):
 
 @pytest.mark.parametrize("name", NAMES)
 def test_kernel_gives_its_answer(any_device, name):
-    if name == "cf_loops" and any_device.is_vulkan:
-        marked = example(name).replace("^leave, ^start", "^leave, ^start // here")
-        assert_refused(marked, "control flow must be structured", any_device.target)
-    else:
-        launch(any_device, name, example(name))
+    launch(any_device, name, example(name))
 
 
 @pytest.mark.parametrize(
@@ -48,6 +44,5 @@ def test_the_rig_catches_a_wrong_kernel(device, name, right, wrong):
 
 @pytest.mark.parametrize("target", [*BACK_ENDS, "opencl1.2"])
 def test_core_is_mlir_that_upstream_accepts(target):
-    names = [name for name in NAMES if name != "cf_loops" or "vulkan" not in target]
-    lowered = "// -----\n".join(emit(example(name), target, "ir") for name in names)
-    assert tools.run("mlir-opt", "--split-input-file", stdin=lowered).count("gpu.func") == len(names)
+    lowered = "// -----\n".join(emit(example(name), target, "ir") for name in NAMES)
+    assert tools.run("mlir-opt", "--split-input-file", stdin=lowered).count("gpu.func") == len(NAMES)

@@ -1,6 +1,6 @@
 """The graph of a region's blocks. Nothing here recurses along its edges."""
 
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 from itertools import pairwise
 
 from gpucc.ir.nodes import Block, Op, Region, Value
@@ -94,3 +94,32 @@ def dominator_tree(region: Region) -> dict[Block, list[Block]]:
     for block in order[1:]:
         children[blocks[dominator[number[block]]]].append(block)
     return children
+
+
+def components(starts: Sequence[Block], within: Container[Block]) -> list[list[Block]]:
+    """The strongly connected components that `starts` reach by edges into `within`, each before those it leads to.
+
+    This is Gabow's method: `opened` holds where on `path` each unfinished component begins.
+    """
+    found: list[list[Block]] = []
+    path: list[Block] = []
+    opened: list[int] = []
+    position: dict[Block, int | None] = {}  # on the path, until the block's component is finished
+    stack = [(-1, list(starts))]
+    while stack:
+        at, pending = stack[-1]
+        if not pending:
+            stack.pop()
+            if opened and opened[-1] == at:
+                found.append(path[opened.pop() :])
+                position.update(dict.fromkeys(found[-1]))
+                del path[at:]
+        elif (block := pending.pop()) not in position:
+            position[block] = len(path)
+            opened.append(len(path))
+            stack.append((len(path), [successor for successor in block.terminator.successors if successor in within]))
+            path.append(block)
+        elif (earlier := position[block]) is not None:
+            while opened[-1] > earlier:
+                opened.pop()
+    return found[::-1]

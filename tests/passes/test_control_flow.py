@@ -120,7 +120,7 @@ BRANCHING = """
   func.func private @f(%t: index, %a: memref<?xindex>) -> index {
     %c1 = arith.constant 1 : index
     %k = arith.index_cast %t : index to i32
-    cf.switch %k : i32, [default: ^count(%t, %c1 : index, index), 2: ^pick, 5: ^done(%c1 : index)] // here
+    cf.switch %k : i32, [default: ^count(%t, %c1 : index, index), 2: ^pick, 5: ^done(%c1 : index)]
   ^done(%r: index):
     return %r : index
   ^dead:
@@ -143,11 +143,7 @@ BRANCHING = """
 
 def test_branches(any_device):
     call = "%r = func.call @f(%t, %out) : (index, memref<?xindex>) -> index"
-    if any_device.is_vulkan:
-        text = kernel("%out: memref<?xindex>", call, BRANCHING)
-        assert_refused(text, "'cf.switch' cannot be compiled", any_device.target)
-    else:
-        assert results(any_device, call, before=BRANCHING) == [1, 1, 8, 6, 24, 1, 720, 5040]
+    assert results(any_device, call, before=BRANCHING) == [1, 1, 8, 6, 24, 1, 720, 5040]
 
 
 def test_blocks_that_only_follow_each_other_need_no_branch(device):
