@@ -12,23 +12,30 @@ Rule = Callable[[Rewriter, Op], Values | None]
 _READ_SIGNED = "divsi remsi shrsi minsi maxsi ceildivsi floordivsi absi sitofp extsi index_cast"
 _READ_UNSIGNED = "addi subi muli divui remui shli shrui minui maxui ceildivui uitofp extui index_castui"
 _IS_SIGNED = dict.fromkeys(_READ_SIGNED.split(), True) | dict.fromkeys(_READ_UNSIGNED.split(), False)
-_RESIZES = ("extsi", "extui", "trunci", "index_cast", "index_castui")
+RESIZES = ("extsi", "extui", "trunci", "index_cast", "index_castui")
+
+
+def reads_sign(op: Op) -> bool:
+    """Whether the op takes its integer operands to have a sign."""
+    if op.name == "arith.cmpi":
+        return bool(op.props["predicate"][0] == "s")
+    name = op.name.partition(".")[2]
+    return _IS_SIGNED.get(name, name in ("mulsi_extended", "ipowi", "fpowi"))
 
 
 def widen_bools(b: Rewriter, op: Op) -> Values | None:
     """For targets on which `i1` is a truth value and no number: computes in `i32`."""
     name = op.name.partition(".")[2]
     from_bool, to_bool = (any(value.type is I1 for value in values) for values in (op.operands, op.results))
-    if name in _RESIZES and from_bool:
-        return [b.select(op.operands[0], b.const(-1 if _IS_SIGNED[name] else 1, op.result.type), 0)]
-    if name in _RESIZES and to_bool:
+    if name in RESIZES and from_bool:
+        return [b.select(op.operands[0], b.const(-1 if reads_sign(op) else 1, op.result.type), 0)]
+    if name in RESIZES and to_bool:
         return [b.compare("ne", b.arith("andi", op.operands[0], 1), 0)]
     if name in ("fptosi", "fptoui") and to_bool:
         return [b.resize(b.cast(name, op.operands[0], I32), I1)]
     if not from_bool or not (name in _IS_SIGNED or name == "cmpi"):
         return op.operands if name == "bitcast" and from_bool else None
-    is_signed = op.props["predicate"][0] == "s" if name == "cmpi" else _IS_SIGNED[name]
-    operands = [b.resize(operand, I32, is_signed) for operand in op.operands]
+    operands = [b.resize(operand, I32, reads_sign(op)) for operand in op.operands]
     if name == "cmpi" or not to_bool:
         return b.create(op.name, operands, [op.result.type], op.props)
     return [b.resize(b.value(op.name, operands, I32), I1)]
@@ -77,9 +84,34 @@ def _wide_product(b: Rewriter, op: Op) -> Values:
     return [b.arith("muli", x, y), high]
 
 
+def _leading_zeros(b: Rewriter, op: Op) -> Values:
+    (ones,) = op.operands
+    for step in range((b.bits(ones.type) - 1).bit_length()):  # sets every bit below the highest
+        ones = b.arith("ori", ones, b.arith("shrui", ones, 1 << step))
+    return [b.value("math.ctpop", [b.arith("xori", ones, -1)], ones.type)]
+
+
+def _trailing_zeros(b: Rewriter, op: Op) -> Values:
+    (x,) = op.operands
+    return [b.value("math.ctpop", [b.arith("andi", b.arith("subi", x, 1), b.arith("xori", x, -1))], x.type)]
+
+
+def _count_ones(b: Rewriter, op: Op) -> Values | None:
+    (x,) = op.operands
+    if x.type is I32:
+        return None
+    count = b.const(0, I32)
+    for low in range(0, b.bits(x.type), 32):
+        count = b.arith("addi", count, b.value(op.name, [b.resize(b.arith("shrui", x, low), I32)], I32))
+    return [b.resize(count, x.type)]
+
+
 RULES: dict[str, Rule] = {
     "arith.remsi": _remainder,
     **dict.fromkeys(("arith.ceildivsi", "arith.ceildivui", "arith.floordivsi"), _rounded_division),
     "arith.addui_extended": _add_with_carry,
     **dict.fromkeys(("arith.mulsi_extended", "arith.mului_extended"), _wide_product),
+    "math.ctlz": _leading_zeros,
+    "math.cttz": _trailing_zeros,
+    "math.ctpop": _count_ones,
 }

@@ -62,6 +62,9 @@ def operations(bits):
         ("%l, %r = arith.mului_extended %a, %b : T", lambda a, b: a * b >> bits, always),
         ("%l, %r = arith.mulsi_extended %a, %b : T", s(lambda a, b: a * b >> bits), always),
         ("%r = math.absi %a : T", s(lambda a, b: abs(a)), always),
+        ("%r = math.ctlz %a : T", lambda a, b: bits - a.bit_length(), always),
+        ("%r = math.cttz %a : T", lambda a, b: (a & -a).bit_length() - 1 if a else bits, always),
+        ("%r = math.ctpop %a : T", lambda a, b: a.bit_count(), always),
     ]
     return found, unfolded
 
