@@ -1,9 +1,15 @@
 """Two's-complement integers, and the bits of the floats that kernels can use."""
 
+from __future__ import annotations
+
 import math
 import struct
+from typing import TYPE_CHECKING
 
 from gpucc.ir.types import BF16, F16, F32, F64, Type
+
+if TYPE_CHECKING:
+    from gpucc.ir.float_formats import Format
 
 MANTISSA_BITS: dict[Type, int] = {F16: 10, BF16: 7, F32: 23, F64: 52}
 _STRUCT_CODES: dict[Type, str] = {F16: "<e", F32: "<f", F64: "<d"}
@@ -40,26 +46,41 @@ def exponent_bias(type: Type) -> int:
 
 
 def quiet_nan(type: Type) -> int:
+    if type not in MANTISSA_BITS:
+        return _small_format(type).nan
     return infinity(type) | 1 << MANTISSA_BITS[type] - 1
+
+
+def _small_format(type: Type) -> Format:
+    from gpucc.ir.float_formats import FORMATS
+
+    return FORMATS[type]
+
+
+def rounded_magnitude(value: float, mantissa: int, bias: int) -> int:
+    """The exponent and mantissa fields of the nearest even number, with no limit on the exponent."""
+    if value == 0 or math.isinf(value):
+        return 1 << 64 if value else 0
+    lowest = 1 - bias  # the exponent of the smallest normal number
+    exponent = max(math.frexp(value)[1] - 1, lowest)
+    significand = round(math.ldexp(abs(value), mantissa - exponent))  # a carry moves into the exponent field
+    return ((exponent - lowest) << mantissa) + significand
 
 
 def float_bits(literal: str, type: Type) -> int:
     """The bits of an MLIR float literal: hexadecimal bits, or a decimal that is rounded by way of f64."""
     if literal.startswith("0x"):
-        return int(literal, 16)
-    value, mantissa = float(literal), MANTISSA_BITS[type]
+        return unsigned(int(literal, 16), type.bits)
+    value = float(literal)
+    if type not in MANTISSA_BITS:
+        return _small_format(type).encode(value)
     sign = sign_bit(type) if math.copysign(1, value) < 0 else 0
-    if value == 0 or math.isinf(value):
-        return sign | (infinity(type) if value else 0)
-    lowest = 2 - (1 << (type.bits - mantissa - 2))  # the exponent of the smallest normal number
-    exponent = max(math.frexp(value)[1] - 1, lowest)
-    significand = round(math.ldexp(abs(value), mantissa - exponent))  # a carry moves into the exponent field
-    return sign | min(((exponent - lowest) << mantissa) + significand, infinity(type))
+    return sign | min(rounded_magnitude(value, MANTISSA_BITS[type], exponent_bias(type)), infinity(type))
 
 
 def float_literal(bits: int, type: Type) -> str:
-    """A literal that `float_bits` reads back, as a short decimal where the value is finite."""
-    if bits & infinity(type) == infinity(type):
+    """A literal that `float_bits` reads back, as a short decimal where the value is finite and the type not narrow."""
+    if type not in MANTISSA_BITS or bits & infinity(type) == infinity(type):
         return f"0x{bits:0{type.bits // 4}X}"
     wide, wide_bits = (F32, bits << 16) if type is BF16 else (type, bits)
     (value,) = struct.unpack(_STRUCT_CODES[wide], wide_bits.to_bytes(wide.bits // 8, "little"))

@@ -2,8 +2,8 @@
 
 from gpucc.ir.nodes import Op, Value
 from gpucc.ir.numbers import MANTISSA_BITS, exponent_bias, infinity, quiet_nan, sign_bit
-from gpucc.ir.types import BF16, F16, F32, F64, I1, I16, I32, I64, integer
-from gpucc.passes.builder import Values
+from gpucc.ir.types import BF16, F16, F32, F64, I1, I16, I32, I64, FloatType, Type, integer, is_narrow
+from gpucc.passes.builder import Builder, Values
 from gpucc.passes.integer_rules import Rule
 from gpucc.passes.rewriter import Rewriter
 
@@ -18,12 +18,21 @@ _SAFE_IN_F32 = {
 def widen_halves(b: Rewriter, op: Op) -> Values | None:
     if op.name not in _SAFE_IN_F32 or op.operands[0].type not in (F16, BF16) or "roundingmode" in op.props:
         return None
-    type, operands = op.result.type, [b.cast("extf", operand, F32) for operand in op.operands]
-    result = b.value(op.name, operands, F32 if type.is_float else type, **op.props)
-    return [b.cast("truncf", result, type)]
+    return in_f32(b, op)
 
 
-def _bits(b: Rewriter, value: Value) -> Value:
+def in_f32(b: Builder, op: Op) -> Values:
+    operands = [b.cast("extf", value, F32) if value.type.is_float else value for value in op.operands]
+    results = b.create(op.name, operands, [F32 if v.type.is_float else v.type for v in op.results], op.props)
+    return [b.cast("truncf", new, old.type) for new, old in zip(results, op.results, strict=True)]
+
+
+def resized(b: Builder, value: Value, type: Type) -> Value:
+    """Casts between f32 and any float type."""
+    return b.cast("extf" if type.bits > value.type.bits else "truncf", value, type)
+
+
+def _bits(b: Builder, value: Value) -> Value:
     return b.cast("bitcast", value, integer(value.type.bits))
 
 
@@ -96,28 +105,30 @@ def _extend(b: Rewriter, op: Op) -> Values:
     return [b.cast("extf", b.cast("bitcast", bits, F32), op.result.type)]
 
 
-def _round_to_odd(b: Rewriter, bits: Value, lost: Value) -> Value:
+def _round_to_odd(b: Builder, bits: Value, lost: Value) -> Value:
     """Clears the low bits that are `lost`, and sets the next one if any of them was set."""
     sticky = b.arith("addi", b.arith("andi", bits, lost), lost)
     return b.arith("andi", b.arith("ori", bits, sticky), b.arith("xori", lost, -1))
 
 
-def _truncate(b: Rewriter, op: Op) -> Values | None:
-    (value,) = op.operands
-    if op.props.get("roundingmode", "to_nearest_even") != "to_nearest_even":
-        return None
+def _truncate(b: Rewriter, op: Op) -> Values:
+    (value,), type = op.operands, op.result.type
+    if (mode := op.props.get("roundingmode", "to_nearest_even")) != "to_nearest_even":
+        from gpucc.passes.conversions import rounded
+
+        return [b.from_bits(rounded(b, _bits(b, value), value.type, type, mode), type)]
     if value.type is F64:
         lost = b.const((1 << MANTISSA_BITS[F64] - MANTISSA_BITS[F16] - 2) - 1, I64)
         single = b.cast("truncf", b.cast("bitcast", _round_to_odd(b, _bits(b, value), lost), F64), F32)
-        return [b.cast("truncf", single, op.result.type)]
+        return [b.cast("truncf", single, type)]
     bits = _bits(b, value)
     high = b.arith("shrui", bits, 16)
-    rounded = b.arith("shrui", b.arith("addi", b.arith("addi", bits, 0x7FFF), b.arith("andi", high, 1)), 16)
-    result = b.select(_is_nan(b, value), b.arith("ori", high, quiet_nan(BF16)), rounded)
+    nearest = b.arith("shrui", b.arith("addi", b.arith("addi", bits, 0x7FFF), b.arith("andi", high, 1)), 16)
+    result = b.select(_is_nan(b, value), b.arith("ori", high, quiet_nan(BF16)), nearest)
     return [b.cast("bitcast", b.resize(result, I16), BF16)]
 
 
-def _from_integer(b: Rewriter, op: Op) -> Values:
+def from_integer(b: Builder, op: Op) -> Values:
     (value,), name = op.operands, op.name.partition(".")[2]
     magnitude = b.value("math.absi", [value], value.type) if name == "sitofp" else value
     digits, lost = MANTISSA_BITS[F32] + 1, b.const(0, value.type)
@@ -125,7 +136,45 @@ def _from_integer(b: Rewriter, op: Op) -> Values:
     for length in range(digits, value.type.bits, spare):
         is_longer = b.compare("uge", magnitude, 1 << length)
         lost = b.select(is_longer, b.const((1 << length + spare - digits) - 1, value.type), lost)
-    return [b.cast("truncf", b.cast(name, _round_to_odd(b, value, lost), F32), BF16)]
+    return [b.cast("truncf", b.cast(name, _round_to_odd(b, value, lost), F32), op.result.type)]
+
+
+def fused(b: Builder, op: Op) -> Values:
+    """`math.fma` on a type whose products are exact in f32, so that Knuth's two-sum finds what rounding lost."""
+    x, y, z = (b.cast("extf", operand, F32) for operand in op.operands)
+    total, product = b.value("math.fma", [x, y, z], F32), b.arith("mulf", x, y)
+    from_z = b.arith("subf", total, product)
+    from_product = b.arith("subf", total, from_z)
+    lost = b.arith("addf", b.arith("subf", product, from_product), b.arith("subf", z, from_z))
+    # `lost` is NaN if the product overflows, but then the total is exact or out of range.
+    is_inexact = b.arith("andi", b.compare("one", lost, 0), b.compare("one", total, 0))
+    bits = _bits(b, total)
+    cut_off = b.arith("subi", bits, b.arith("shrui", b.arith("xori", bits, _bits(b, lost)), 31))
+    odd = b.select(is_inexact, b.arith("ori", cut_off, 1), bits)
+    return [b.cast("truncf", b.cast("bitcast", odd, F32), op.result.type)]
+
+
+def _scale(b: Builder, op: Op) -> Value:
+    """As an f32. Upstream makes an f8E8M0FNU of a wider scale by keeping only its exponent."""
+    scale = op.operands[1]
+    if scale.type is FloatType("f8E8M0FNU"):
+        return resized(b, scale, F32)
+    if is_narrow(scale.type):
+        raise op.error(f"needs a scale of f8E8M0FNU, or of 16 bits or more, but has one of {scale.type}")
+    power = b.arith("andi", _bits(b, resized(b, scale, F32)), infinity(F32))
+    is_extreme = b.arith("ori", b.compare("eq", power, 0), b.compare("eq", power, infinity(F32)))
+    half = 1 << MANTISSA_BITS[F32] - 1  # turns zero into 2^-127, and infinity into NaN
+    return b.cast("bitcast", b.select(is_extreme, b.arith("ori", power, half), power), F32)
+
+
+def scaled(b: Builder, op: Op) -> Values:
+    """Multiplies or divides in the wider of the two types."""
+    value, type = op.operands[0], op.result.type
+    flags = {key: op.props[key] for key in op.props if key == "fastmath"}
+    if op.name == "arith.scaling_extf":
+        return [b.arith("mulf", b.cast("extf", value, type), resized(b, _scale(b, op), type), **flags)]
+    quotient = b.arith("divf", value, resized(b, _scale(b, op), value.type), **flags)
+    return b.create("arith.truncf", [quotient], [type], op.props)
 
 
 RULES: dict[str, Rule] = {
@@ -136,6 +185,9 @@ RULES: dict[str, Rule] = {
     "math.copysign": _copy_sign,
     "arith.extf": _extend,
     "arith.truncf": _truncate,
-    "arith.sitofp": _from_integer,
-    "arith.uitofp": _from_integer,
+    "arith.sitofp": from_integer,
+    "arith.uitofp": from_integer,
+    "math.fma": lambda b, op: fused(b, op) if op.result.type is BF16 else None,
+    "arith.scaling_extf": scaled,
+    "arith.scaling_truncf": scaled,
 }

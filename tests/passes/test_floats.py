@@ -3,6 +3,7 @@
 import itertools
 import math
 import operator
+import re
 from fractions import Fraction
 
 import numpy as np
@@ -13,10 +14,12 @@ from tests.support.compiler import BACK_ENDS, assert_refused, emit, kernel
 FORMATS = {"f16": (5, 10), "bf16": (8, 7), "f32": (8, 23), "f64": (11, 52)}  # bits of exponent and of mantissa
 INTEGERS = {"i1": 1, "i8": 8, "i16": 16, "i32": 32, "i64": 64}
 ANY_ZERO = object()  # an expected result: +0 or -0
+NAN = object()  # any NaN
+MODES = ["to_nearest_even", "to_nearest_away", "upward", "downward", "toward_zero"]
 
 
 def width(type):
-    return INTEGERS.get(type) or 1 + sum(FORMATS[type])
+    return int(re.search(r"\d+", type)[0])
 
 
 def dtype(type):
@@ -29,8 +32,8 @@ def decode(bits, type):
         return float(wide.view(f"f{wide.itemsize}"))
 
 
-def encode(value, type):
-    """Rounds a float, an integer or a fraction to the nearest even."""
+def encode(value, type, mode="to_nearest_even"):
+    """Rounds a float, an integer or a fraction."""
     exponent_bits, mantissa = FORMATS[type]
     infinity, lowest = (1 << exponent_bits) - 1 << mantissa, 2 - (1 << exponent_bits - 1)
     is_negative = math.copysign(1, value) < 0 if isinstance(value, float) else value < 0
@@ -40,7 +43,10 @@ def encode(value, type):
     size = abs(Fraction(value))
     exponent = size.numerator.bit_length() - size.denominator.bit_length()
     exponent = max(exponent - (size < Fraction(2) ** exponent), lowest) if size else lowest
-    return sign | min((exponent - lowest << mantissa) + round(size / Fraction(2) ** (exponent - mantissa)), infinity)
+    rounders = {"to_nearest_even": round, "to_nearest_away": lambda x: math.floor(x + Fraction(1, 2))}
+    rounder = rounders.get(mode, math.ceil if mode == ("downward" if is_negative else "upward") else math.floor)
+    bits = (exponent - lowest << mantissa) + rounder(size / Fraction(2) ** (exponent - mantissa))
+    return sign | min(bits, infinity - (rounder is math.floor))
 
 
 def is_subnormal(bits, type):
@@ -179,6 +185,89 @@ def test_casts_between_floats_round_once(device, source):
             assert_same(device, got, decode(value, source), result, [(value, source)], (name, result))
 
 
+def run_cases(device, cases, decode=decode):
+    """Runs many cases in one kernel.
+
+    Each has lines that make %r from %a, %b and %c, the types of those operands, that of %r, and a dictionary from the
+    operands' bits to the result's.
+    """
+
+    def cast(new, old, source, result):
+        name = "index_castui" if "index" in (source, result) else "bitcast"
+        if name == "bitcast" and width(source) != width(result):
+            name = "trunci" if source == "i64" else "extui"
+        return f"%{new} = arith.{name} %{old} : {source} to {result}\n"
+
+    def integer(type):
+        return "i64" if type == "index" else f"i{width(type)}"
+
+    memref, body, blocks = "memref<?x4x?xi64>", "%id = gpu.global_id x\n", -(-max(len(c[3]) for c in cases) // 64)
+    table = np.zeros((len(cases), 4, 64 * blocks), "u8")
+    for row, (text, types, result, wanted) in enumerate(cases):
+        table[row, : len(types)] = np.array(list(itertools.islice(itertools.cycle(wanted), 64 * blocks)), "u8").T
+        body += f"scf.execute_region {{\n%row = arith.constant {row} : index\n"
+        for column, (name, type) in enumerate(zip("abc", types, strict=False)):
+            body += f"%{name}64 = memref.load %table[%row, %c{column}, %id] : {memref}\n"
+            body += cast(f"{name}_bits", f"{name}64", "i64", integer(type))
+            body += cast(name, f"{name}_bits", integer(type), type)
+        body += f"{text}\n{cast('r_bits', 'r', result, integer(result))}{cast('r64', 'r_bits', integer(result), 'i64')}"
+        body += f"memref.store %r64, %table[%row, %c3, %id] : {memref}\nscf.yield\n}}\n"
+    (table,) = device.run(kernel(f"%table: {memref}", body), table, threads=64, blocks=blocks)
+    for (text, _, result, wanted), row in zip(cases, table[:, 3].tolist(), strict=True):
+        for (operands, bits), got in zip(wanted.items(), row, strict=False):
+            assert math.isnan(decode(got, result)) if bits is NAN else got == bits, (text, operands, got, bits)
+
+
+def test_truncf_rounds_in_every_mode(device):
+    cases = []
+    for source, result in ("f64", "f32"), *itertools.product(("f64", "f32"), ("f16", "bf16")):
+        largest, normal = encode(math.inf, result) - 1, 1 << FORMATS[result][1]
+        steps = [Fraction(decode(bits, result)) for bits in (0, 1, 2, normal - 1, normal, 9 * normal, largest - 1)]
+        units = [Fraction(decode(encode(step, result) + 1, result)) - step for step in steps]
+        points = [step + unit * halves / 2 for step, unit in zip(steps, units, strict=True) for halves in range(5)]
+        sizes = [max(encode(point, source) + nudge, 0) for point in points for nudge in (-1, 0, 1)]
+        values = [*sizes, *(size | 1 << width(source) - 1 for size in sizes), *samples(source)]
+        for mode in MODES[1:]:
+            numbers = {bits: decode(bits, source) for bits in values}
+            wanted = {(bits,): NAN if math.isnan(x) else encode(x, result, mode) for bits, x in numbers.items()}
+            cases.append((f"%r = arith.truncf %a {mode} : {source} to {result}", [source], result, wanted))
+    run_cases(device, cases)
+
+
+def test_fma_on_bf16_rounds_once(device):
+    factors = [encode(value, "bf16") for value in (1.5, 1 + 2**-7, -1 - 3 * 2**-7, 1.75 * 2**63, 1.5 * 2**64, 2**-70)]
+    factors += [encode(value, "bf16") for value in (0.0, -1.5 * 2**-64, -(2**-90), math.inf)]
+    addends = [*samples("bf16"), *(encode(value, "bf16") for value in (2**-60, -(2**-60), -1.75 * 2**127))]
+    wanted = {}
+    for operands in itertools.product(factors, factors, addends):
+        a, b, c = (decode(bits, "bf16") for bits in operands)
+        result = a * b + c
+        if math.isfinite(result) and result:
+            result = Fraction(a * b) + Fraction(c)
+        is_exempt = any(0 < abs(x) < 2**-126 for x in (a * b, c)) or 2**128 <= abs(a * b) < math.inf
+        if not (device.is_vulkan and is_exempt):  # which may flush the product, or let it overflow
+            wanted[operands] = NAN if math.isnan(result) else encode(result, "bf16")
+    run_cases(device, [("%r = math.fma %a, %b, %c : bf16", ["bf16"] * 3, "bf16", wanted)])
+
+
+def test_scaling_uses_only_the_exponent_of_a_wide_scale(device):
+    powers = {1.0: 1, 1.99: 1, -12.0: 8, 0.3: 0.25, math.inf: math.nan, math.nan: math.nan}
+    cases = []
+    for name, source, result, scale, compute in (
+        ("extf", "f16", "f32", "f32", operator.mul),
+        ("extf", "f32", "f64", "bf16", operator.mul),
+        ("truncf", "f32", "f16", "f64", operator.truediv),
+    ):
+        pairs = {(encode(x, source), encode(s, scale)): compute(x, powers[s]) for x in (2.5, -96.0) for s in powers}
+        wanted = {pair: NAN if math.isnan(value) else encode(value, result) for pair, value in pairs.items()}
+        cases.append(
+            (f"%r = arith.scaling_{name} %a, %b : {source}, {scale} to {result}", [source, scale], result, wanted)
+        )
+    if not device.is_vulkan:
+        cases[0][3][encode(4, "f16"), 0] = encode(2.0**-125, "f32")
+    run_cases(device, cases)
+
+
 @pytest.mark.parametrize("source", INTEGERS)
 def test_casts_from_integers_round_once(device, source):
     bits = INTEGERS[source]
@@ -255,10 +344,8 @@ def test_fastmath_lets_the_machine_code_fuse(target, sign, is_there_unasked):
 @pytest.mark.parametrize(
     ("line", "type", "message"),
     [
-        ("arith.truncf %x upward : f32 to f16", "f16", "with upward"),
-        ("arith.truncf %x toward_zero : f32 to bf16", "bf16", "with toward_zero"),
-        ("math.fma %h, %h, %h : bf16", "bf16", "on bf16"),
-        ("math.exp %x : f32", "f32", "'math.exp' cannot be compiled"),
+        ("arith.addf %x, %x upward : f32", "f32", "with upward"),
+        ("arith.mulf %h, %h toward_zero : bf16", "bf16", "with toward_zero"),
     ],
 )
 def test_what_cannot_be_done_exactly_is_refused(target, line, type, message):

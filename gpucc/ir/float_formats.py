@@ -1,0 +1,80 @@
+"""How each float type lays out its bits. Only floats of 8 bits or fewer, and unusual roundings, need this file."""
+
+import enum
+import math
+from typing import NamedTuple
+
+from gpucc.ir.numbers import MANTISSA_BITS, exponent_bias, rounded_magnitude
+from gpucc.ir.types import FloatType, Type
+
+
+class Kind(enum.Enum):
+    """Which patterns are not ordinary numbers."""
+
+    IEEE = enum.auto()
+    ONE_NAN = enum.auto()  # no infinity, and the highest magnitude is NaN
+    UNSIGNED_ZERO = enum.auto()  # no infinity, and what would be -0 is NaN
+    FINITE = enum.auto()  # no infinity and no NaN
+    POWERS = enum.auto()  # only an exponent: no sign, zero or infinity, and the highest pattern is NaN
+
+
+class Format(NamedTuple):
+    bits: int
+    mantissa: int
+    bias: int
+    kind: Kind
+
+    @property
+    def sign(self) -> int:
+        return 0 if self.kind is Kind.POWERS else 1 << self.bits - 1
+
+    @property
+    def magnitude(self) -> int:
+        """The mask of all bits but the sign."""
+        return (1 << self.bits) - 1 - self.sign
+
+    @property
+    def largest(self) -> int:
+        """The bits of the largest finite number."""
+        taken = {Kind.IEEE: 1 << self.mantissa, Kind.ONE_NAN: 1, Kind.POWERS: 1}
+        return self.magnitude - taken.get(self.kind, 0)
+
+    @property
+    def overflow(self) -> int:
+        """What a number that is too large becomes: infinity, or failing that NaN, or failing that the largest."""
+        return self.largest + (self.kind is not Kind.FINITE)
+
+    @property
+    def nan(self) -> int:
+        """What NaN becomes."""
+        if self.kind is Kind.IEEE:
+            return self.overflow | 1 << self.mantissa - 1
+        return 0 if self.kind is Kind.FINITE else self.overflow
+
+    def encode(self, value: float) -> int:
+        """Rounds a number to the nearest."""
+        if self.kind is Kind.POWERS:
+            fraction, exponent = math.frexp(min(max(value, 2.0**-self.bias), 2.0 ** (self.bias + 1)))
+            return self.nan if value < 0 else min(exponent + self.bias - (fraction < 0.75), self.overflow)
+        size = min(rounded_magnitude(value, self.mantissa, self.bias), self.overflow)
+        has_sign = math.copysign(1, value) < 0 and (size or self.kind is not Kind.UNSIGNED_ZERO)
+        return size | self.sign if has_sign else size
+
+
+_SMALL = {
+    "f8E5M2": (2, 15, Kind.IEEE),
+    "f8E4M3": (3, 7, Kind.IEEE),
+    "f8E3M4": (4, 3, Kind.IEEE),
+    "f8E4M3FN": (3, 7, Kind.ONE_NAN),
+    "f8E5M2FNUZ": (2, 16, Kind.UNSIGNED_ZERO),
+    "f8E4M3FNUZ": (3, 8, Kind.UNSIGNED_ZERO),
+    "f8E4M3B11FNUZ": (3, 11, Kind.UNSIGNED_ZERO),
+    "f6E2M3FN": (3, 1, Kind.FINITE),
+    "f6E3M2FN": (2, 3, Kind.FINITE),
+    "f4E2M1FN": (1, 1, Kind.FINITE),
+    "f8E8M0FNU": (0, 127, Kind.POWERS),
+}
+FORMATS: dict[Type, Format] = {
+    **{type: Format(type.bits, bits, exponent_bias(type), Kind.IEEE) for type, bits in MANTISSA_BITS.items()},
+    **{FloatType(name): Format(FloatType(name).bits, *layout) for name, layout in _SMALL.items()},
+}
