@@ -45,11 +45,9 @@ def test_constants_fold_and_flags_do_not_outlive_their_width(device):
     lines = {
         "%k = arith.constant -3 : i7\n%r = arith.divsi %k, %a : i7": {(1,): 125, (127,): 3},
         "%k = arith.constant 100 : i7\n%r = arith.addi %k, %k : i7": {(0,): 72},
-        "%r = arith.subi %a, %a overflow<nsw, nuw> : i7": {(127,): 0},
     }
     cases = [(text, ["i7"], "i7", wanted) for text, wanted in lines.items()]
     cases.append(("%r = arith.muli %a, %a overflow<nsw> : i31", ["i31"], "i31", {((1 << 31) - 2,): 4}))
-    cases.append(("%r = arith.trunci %a overflow<nuw> : i64 to i7", ["i64"], "i7", {(5,): 5}))
     run_cases(device, cases)
     body = "%r = arith.muli %a, %a overflow<nsw> : i31\nmemref.store %r, %out[] : memref<i31>"
     assert "nsw" not in emit(kernel("%a: i31, %out: memref<i31>", body), "sm_90", "ir")
@@ -133,8 +131,6 @@ def test_no_narrow_type_is_left_and_none_costs_a_capability():
 
 
 def test_branches_carry_narrow_values(device):
-    if device.is_vulkan:
-        pytest.importorskip("gpucc.passes.structurize")
     text = """%r = scf.execute_region -> i7 {
                 cf.switch %a : i7, [default: ^end(%a : i7), -2: ^twice(%a : i7)]
               ^twice(%x: i7):

@@ -173,7 +173,7 @@ def test_scaling_multiplies_and_divides_by_a_power_of_two(device):
 def test_literals_round_as_upstream_and_the_reference_do(type):
     """APFloat has no answer for infinity in a type that lacks it and NaN, nor for f8E8M0FNU below zero.
 
-    It differs from ml_dtypes in f8E8M0FNU, where zero becomes the smallest number, and ties go up.
+    It differs from ml_dtypes in f8E8M0FNU, where zero becomes the smallest number and not NaN.
     """
     numbers = [decode(bits, "f64") for bits in near_ties(type, "f64")]
     numbers = [number for number in numbers if math.isfinite(number) and (type != POWERS or number >= 0)]
