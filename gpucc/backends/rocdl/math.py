@@ -1,6 +1,9 @@
-"""The math functions that AMD's hardware has, as LLVM intrinsics."""
+"""The math functions that AMD's hardware has, as LLVM intrinsics. docs/math.md gives their bounds."""
 
 from gpucc.backends.spelling import functions
 from gpucc.ir.types import F32
 
-FUNCTIONS = functions("exp2=llvm.exp2", F32)
+# The instructions flush subnormal numbers. LLVM makes up for that in exp2 and log2, and gpucc's library in rsqrt.
+FUNCTIONS = functions(
+    "exp2=llvm.exp2 log2=llvm.log2 rsqrt/afn=llvm.amdgcn.rsq.f32 sin/afn=llvm.sin cos/afn=llvm.cos", F32
+)
