@@ -29,7 +29,7 @@ class _Scope(Steps):
         super().__init__(depth)
         self.chain: Sequence[_Scope] = (self, *outer)
         self.top = top or self  # the half of a loop, or the region, that it is in
-        self.passing = 0  # how many jumps from inside it lead to nodes that have no place yet
+        self.passing = 0  # how many jumps from inside it pass its end, as far as it is built
 
     def branch(self, op: Op, condition: Value) -> Sequence[_Scope]:
         arms = [_Scope(deeper(self.depth, op), self.chain, self.top) for _ in range(2)]
@@ -59,17 +59,18 @@ class _Node:
         source.steps.append(self.reached)
         self.come_from(source)
 
-    def gather(self) -> list[_Scope]:
-        """Ends the jumps to here. Gives the scopes that hold them all, from the inside out."""
-        counts = Counter(scope for source in self._sources for scope in source.chain)
-        for scope, count in counts.items():
-            scope.passing -= count
-        return [scope for scope, count in counts.items() if count == len(self._sources)]
+    def arrive(self, scope: _Scope) -> None:
+        """Ends the jumps to here in that scope. They still pass the ends of those inside it."""
+        for outer in scope.chain:
+            outer.passing -= len(self._sources)
 
     def place(self, top: _Scope) -> _Scope:
-        scope = next(scope for scope in self.gather() if scope.top is top)
+        """Gives the scope for the node's steps."""
+        counts = Counter(scope for source in self._sources for scope in source.chain)
+        scope = next(s for s in self._sources[0].chain if s.top is top and counts[s] == len(self._sources))
         if scope.depth >= _DEEPEST:
             scope = top
+        self.arrive(scope)
         return scope.branch(self.blocks[0].terminator, self.reached)[0] if scope.passing else scope
 
 
@@ -155,11 +156,11 @@ class _Layout:
         before.outputs, after.outputs = [nodes[middle].reached], carried
         for node in nodes[:middle]:
             self._add(node, node.place(before))
-        nodes[middle].gather()
+        nodes[middle].arrive(before)
         for node in nodes[middle:-1]:
             self._add(node, after if node is nodes[middle] else node.place(after))
         if again is not nodes[middle]:
-            again.gather()
+            again.arrive(after)
 
     def _middle(self, nodes: Sequence[_Node], starts: Sequence[_Node]) -> int:
         """Where a loop's test goes: at the first node past all its exits that each thread which stays must reach."""
