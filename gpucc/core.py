@@ -5,11 +5,14 @@ Core is the subset of MLIR that is left after the passes:
 - One `gpu.module` of kernels, the functions that they call and the globals that they use, all with legal names.
 - Values are scalars and flat memrefs. A flat memref is a pointer: its size means nothing, except at an alloca or a
   global, and its elements are never `i1` or `index`. With no memory space, it points to generic memory.
+- A vector only passes between `vector.load` or `store` and its elements. It is aligned to its whole size.
 - Allocas are in a function's first block, before any control flow.
 - Control flow is `scf.if`, `scf.while` and calls, and where the target has branches `cf.br`, `cf.cond_br` and
   `scf.execute_region`.
 - On a target with no pointers there are no calls, and each access names its root: a parameter, an alloca, a global,
-  dynamic shared memory, or a view of one of those at offset 0.
+  dynamic shared memory, or one of those seen as another type.
+- A shuffle spans the whole subgroup and moves an `i32`. Its offset is in range, or the mode gives a lane its own value.
+- A `gpu.printf` has the target's own format, and a `cf.assert` always fails.
 - Every op that computes is native to the target, on its types.
 """
 
@@ -22,17 +25,35 @@ from gpucc.ir.types import MemRefType, Type, bytes_of
 from gpucc.spaces import Space
 from gpucc.target import Target
 
-# The attributes in which lowered IR says what a kernel and its parameters stand for.
+# The attributes in which lowered IR says more than MLIR's own do.
 SOURCE_NAME = "gpucc.source_name"
 PARAM = "gpucc.param"
+FROM_LAUNCH = "gpucc.from_launch"  # on a kernel: its block size is that of its launches
+CLUSTERED = "gpucc.clustered"  # on a kernel: its launches have clusters, of no one fixed size
+DIVERGENT = "gpucc.divergent"  # on a subgroup op: some lanes may be elsewhere
+ACTIVE_LANES = "gpucc.active_lanes"  # on the reduction of a bit from each lane, which targets can do for less
+PROBLEM = "gpucc.problem"  # on a `ub.poison`: the error to give if anything comes to need it
 
 WIDEST_ALIGNMENT = 16  # of the widest access that a GPU makes, and so of dynamic shared memory
 POINTER_BYTES = 8
 
 REINTERPRET = "builtin.unrealized_conversion_cast"  # in core, gives a flat memref another type of element
 
-ACCESSES = ("memref.load", "memref.store", "memref.atomic_rmw", "memref.generic_atomic_rmw")
-_VARIANTS = {"memref.atomic_rmw": "kind", "gpu.shuffle": "mode", "gpu.subgroup_reduce": "op"}
+ATOMICS = ("memref.atomic_rmw", "memref.generic_atomic_rmw")
+LOADS = ("memref.load", "vector.load")
+STORES = ("memref.store", "vector.store")
+ACCESSES = (*LOADS, *STORES, *ATOMICS)
+COLLECTIVES = (
+    *("gpu.shuffle", "gpu.rotate", "gpu.subgroup_reduce", "gpu.subgroup_broadcast"),
+    *("gpu.lane_id", "gpu.subgroup_id", "gpu.subgroup_size", "gpu.num_subgroups"),
+)
+CLUSTER_IDS = ("gpu.cluster_id", "gpu.cluster_dim", "gpu.cluster_block_id", "gpu.cluster_dim_blocks")
+_VARIANTS = {
+    "memref.atomic_rmw": "kind",
+    "gpu.shuffle": "mode",
+    "gpu.subgroup_reduce": "op",
+    "gpu.subgroup_broadcast": "broadcast_type",
+}
 
 
 class Param(NamedTuple):
@@ -84,7 +105,7 @@ class Core(NamedTuple):
     target: Target
     module: Op
     kernels: Sequence[Kernel]
-    functions: Sequence[Op]  # all but the kernels
+    functions: Sequence[Op]  # all others that have a body
     variables: Mapping[str, Variable]  # the most aligned first
 
 
@@ -95,7 +116,7 @@ def forms(op: Op) -> tuple[str, ...]:
     ops whose flags allow an approximation.
     """
     if op.name in _VARIANTS:
-        return (f"{op.name}/{op.props[_VARIANTS[op.name]]}",)
+        return (f"{op.name}/{'lanes' if ACTIVE_LANES in op.attrs else op.props[_VARIANTS[op.name]]}",)
     return (op.name + "/afn", op.name) if allows(op, "afn") else (op.name,)
 
 
@@ -111,13 +132,18 @@ def accessed(op: Op) -> tuple[Value, Value]:
     return memref, index
 
 
+def moved_type(op: Op) -> Type:
+    """What one of ACCESSES reads or writes: an element, or a vector of them."""
+    return (op.results or op.operands)[0].type
+
+
 def access_alignment(op: Op) -> int:
     alignment: int = op.props.get("alignment", accessed(op)[0].memref.element.bits // 8)
     return alignment
 
 
 def writes_to(op: Op, space: Space) -> bool:
-    return op.name in ACCESSES and op.name != "memref.load" and accessed(op)[0].memref.space is space
+    return op.name in ACCESSES and op.name not in LOADS and accessed(op)[0].memref.space is space
 
 
 def root_key(root: Value) -> Value | str:
@@ -130,4 +156,6 @@ def root_key(root: Value) -> Value | str:
 
 def viewed(memref: Value) -> Value:
     """The root behind an access, on a target with no pointers."""
-    return memref.op.operands[0] if memref.op and memref.op.name == "memref.view" else memref
+    while memref.op and memref.op.operands:
+        memref = memref.op.operands[0]
+    return memref

@@ -57,7 +57,7 @@ def compile_module(
     """Gives each kind of output: one of the back end's, `ir` or `reflect`. The module stays as it is."""
     from gpucc.passes.pipeline import to_core
 
-    core = to_core(module, target, options)
+    core = to_core(module, back_end.with_libraries(target, options), options, warn)
     emitted = back_end.emit(Request(core, [kind for kind in kinds if kind in back_end.extensions], options, warn))
     outputs = dict(emitted.outputs)
     if "ir" in kinds:

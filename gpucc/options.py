@@ -9,3 +9,7 @@ class Options(NamedTuple):
     kernels: tuple[str, ...] = ()  # the only ones to keep; empty for all
     block_size: tuple[int, ...] | None = None  # for kernels whose input leaves it open
     validate: bool = False
+    fast_math: bool = False
+    debug: bool = False  # write line tables
+    device_libs: str | None = None  # the folder of the vendor's libraries, or `auto`
+    link: tuple[str, ...] = ()  # files of LLVM bitcode

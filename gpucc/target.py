@@ -17,6 +17,11 @@ class Limits(NamedTuple):
     parameters: int | None = None
 
 
+class Printf(NamedTuple):
+    conversions: str = "diouxXcaAeEfFgG"
+    lengths: Mapping[str, str] = {"i64": "ll"}  # the modifier that a type needs
+
+
 class Target(NamedTuple):
     name: str
     index_bits: int
@@ -26,6 +31,10 @@ class Target(NamedTuple):
     natives: Mapping[str, Collection[str]]  # for each of `core.forms`, the scalar types that the back end takes
     entry_name: Callable[[str], str]  # a kernel's name as the output format allows it
     alloca_space: Space = Space.PRIVATE  # where the back end makes private buffers
+    printf: Printf = Printf()
+    assert_prints: bool = False  # its `cf.assert` shows the message by itself
+    lacks: Mapping[str, str] = {}  # for an op that nothing can stand in for: why not, and what to do
+    links: bool = False  # libraries may define the functions that the input only declares
 
     # What a target lacks here, a pass does without.
     descriptor_abi: bool = True  # else kernels always have the bare ABI
@@ -33,9 +42,15 @@ class Target(NamedTuple):
     mixed_views: bool = True  # one buffer on the chip can be accessed as several types
     constant_is_generic: bool = True  # a generic pointer can point to constant memory
     branches: bool = True  # control flow need not be structured
+    clustered_reductions: bool = False  # an instruction that reduces a subgroup can also reduce its clusters
+    vector_length: int = 16  # the most elements that one access can move
     recursion: bool = True
     exact_fma: bool = True  # else it may round the product
     exact_division: bool = True  # else a quotient or a square root may be a few ULP off
+
+    @property
+    def subgroups(self) -> bool:
+        return "gpu.lane_id" in self.natives
 
     @property
     def pointers(self) -> bool:

@@ -10,7 +10,11 @@ import sys
 from pathlib import Path
 
 BACK_END = Path(__file__).parent.parent / "gpucc/backends/spirv"
-EXTENDED_SETS = {"GLSL.std.450": "glsl.std.450", "OpenCL.std": "opencl.std.100"}
+EXTENDED_SETS = {
+    "GLSL.std.450": "glsl.std.450",
+    "OpenCL.std": "opencl.std.100",
+    "NonSemantic.DebugPrintf": "nonsemantic.debugprintf",
+}
 
 
 def mentioned() -> set[str]:

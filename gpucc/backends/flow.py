@@ -37,6 +37,7 @@ class FunctionWriter(ABC, Generic[Name, Line]):
 
     def __init__(self, function: Op, target: Target) -> None:
         self.function, self.target = function, target
+        self.location = function.loc  # of the op that is being written
         self.names: dict[Value, Name] = {}
         self.blocks = [self.new_block()]
 
@@ -107,10 +108,12 @@ class FunctionWriter(ABC, Generic[Name, Line]):
         if args:
             self._bind(block.args, args)
         for op in block.ops[:-1]:
+            self.location = op.loc
             if op.regions:
                 self._bind(op.results, self._STRUCTURED[op.name](self, op))
             elif op.name not in ("arith.constant", "ub.poison"):
                 self._bind(op.results, self.instruction(op))
+        self.location = block.terminator.loc
         return self.all_names(block.terminator.operands)
 
     def _region(self, region: Region, after: BasicBlock[Name, Line] | None) -> None:

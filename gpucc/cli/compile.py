@@ -45,6 +45,10 @@ def _block_size(context: click.Context, parameter: click.Parameter, text: str | 
 @click.option("--reflect", metavar="FILE", help="Write what a host needs in order to launch each kernel, as JSON.")
 @click.option("--kernel", "kernels", metavar="NAME", multiple=True, help="Keep only this kernel. May be repeated.")
 @click.option("--block-size", metavar="X,Y,Z", callback=_block_size, help="For kernels that leave theirs open.")
+@click.option("-g", "debug", is_flag=True, help="Add line tables, for profilers and debuggers.")
+@click.option("--fast-math", is_flag=True, help="Let all float ops be fused, reordered and approximated.")
+@click.option("--device-libs", metavar="auto|DIR", help="Link NVIDIA's libdevice or AMD's ocml and ockl.")
+@click.option("--link", metavar="FILE", multiple=True, help="LLVM bitcode that defines functions. May be repeated.")
 @click.option("--validate", is_flag=True, help="Check the output with spirv-val or ptxas, if that is on PATH.")
 @click.option("-j", "jobs", metavar="N", type=click.IntRange(1), default=1, help="Compile this many inputs at once.")
 @policy_options
@@ -59,6 +63,10 @@ def compile_command(
     reflect: str | None,
     kernels: tuple[str, ...],
     block_size: tuple[int, ...] | None,
+    debug: bool,
+    fast_math: bool,
+    device_libs: str | None,
+    link: tuple[str, ...],
     validate: bool,
     jobs: int,
     policy: Policy,
@@ -83,7 +91,7 @@ def compile_command(
     if output and len(unnamed) != 1:
         raise click.UsageError("-o takes one kind of output; use --out-dir for several")
     named |= {unnamed[0]: output} if output else {}
-    options = Options(level, abi, kernels, block_size, validate)
+    options = Options(level, abi, kernels, block_size, validate, fast_math, debug, device_libs, link)
     plan = batch.Plan(targets, list(dict.fromkeys([*kinds, *named])), options, policy, named, out_dir or "")
     _check_outputs(plan, inputs)
     finish(batch.compile_files(plan, inputs, jobs))
@@ -100,7 +108,11 @@ def _check_outputs(plan: batch.Plan, inputs: Sequence[str]) -> None:
             paths += (p for name in plan.targets for p in plan.outputs(path, name, backends.find(name)[0]).values())
         except LookupError as problem:
             raise click.UsageError(str(problem)) from None
-    sources = {os.path.realpath(path) for path in inputs if path != STANDARD_STREAM and os.path.isfile(path)}
+    sources = {
+        os.path.realpath(path)
+        for path in (*inputs, *plan.options.link)
+        if path != STANDARD_STREAM and os.path.isfile(path)
+    }
     for path in paths:
         if path != STANDARD_STREAM and os.path.realpath(path) in sources:
             raise click.UsageError(f"the output {path} would overwrite an input")

@@ -1,6 +1,5 @@
 """The `affine` ops in terms of `arith`, `scf`, `memref` and `vector`."""
 
-import math
 from collections.abc import Callable, Sequence
 from functools import partial, reduce
 from itertools import islice
@@ -10,37 +9,26 @@ from gpucc.dialects.common import mixed_items
 from gpucc.dialects.memref.transfers import split_dma
 from gpucc.ir.affine import AffineExpr, AffineMap, Binary, Constant, Dim, IntegerSet, Symbol
 from gpucc.ir.nodes import Op, Region, Value, types_of
-from gpucc.ir.numbers import float_bits, quiet_nan
-from gpucc.ir.types import I1, SCALARS, Type
-from gpucc.passes.builder import Values
+from gpucc.ir.types import I1, SCALARS
+from gpucc.passes.builder import Builder, Values
+from gpucc.passes.combining import combine, identity
 from gpucc.passes.legality import foreign_type
 from gpucc.passes.rewriter import Rewriter
 
-_OPERATORS = {"+": "addi", "-": "subi", "*": "muli", "floordiv": "floordivsi", "ceildiv": "ceildivsi"}
+OPERATORS = {"+": "addi", "-": "subi", "*": "muli", "floordiv": "floordivsi", "ceildiv": "ceildivsi"}
 _ACCESSES = {
     **{f"affine.{name}": f"memref.{name}" for name in ("load", "store", "prefetch")},
     **{f"affine.vector_{name}": f"vector.{name}" for name in ("load", "store")},
 }
-# What a reduction starts from, as upstream has it.
-_IDENTITIES: dict[str, int | float] = {
-    **dict.fromkeys(("addi", "ori", "xori"), 0),
-    "muli": 1,
-    "andi": -1,
-    "addf": 0.0,
-    "mulf": 1.0,
-    "maximumf": -math.inf,
-    "minimumf": math.inf,
-    **dict.fromkeys(("maxnumf", "minnumf"), math.nan),
-}
 
 
-def _modulo(b: Rewriter, value: Value, divisor: Value) -> Value:
+def _modulo(b: Builder, value: Value, divisor: Value) -> Value:
     """The divisor is positive, and so is the result."""
     remainder = b.arith("remsi", value, divisor)
     return b.select(b.compare("slt", remainder, 0), b.arith("addi", remainder, divisor), remainder)
 
 
-def _evaluate(b: Rewriter, function: AffineMap | IntegerSet, operands: Values) -> list[Value]:
+def evaluate(b: Builder, function: AffineMap | IntegerSet, operands: Values) -> list[Value]:
     def value_of(expr: AffineExpr) -> Value:
         if isinstance(expr, Constant):
             return b.const(expr.value)
@@ -48,13 +36,13 @@ def _evaluate(b: Rewriter, function: AffineMap | IntegerSet, operands: Values) -
             return operands[expr.position + (function.dims if isinstance(expr, Symbol) else 0)]
         assert isinstance(expr, Binary)
         left, right = value_of(expr.left), value_of(expr.right)
-        return _modulo(b, left, right) if expr.operator == "mod" else b.arith(_OPERATORS[expr.operator], left, right)
+        return _modulo(b, left, right) if expr.operator == "mod" else b.arith(OPERATORS[expr.operator], left, right)
 
     return [value_of(expr) for expr in function.results]
 
 
 def _extreme(b: Rewriter, name: str, function: AffineMap, operands: Values) -> Value:
-    return reduce(partial(b.arith, name), _evaluate(b, function, operands))
+    return reduce(partial(b.arith, name), evaluate(b, function, operands))
 
 
 def _inner_basis(b: Rewriter, op: Op) -> list[Value]:
@@ -82,7 +70,7 @@ def _delinearize(b: Rewriter, op: Op) -> Values:
 
 def _access(b: Rewriter, op: Op) -> Values:
     indices, props = op.group("indices"), {key: value for key, value in op.props.items() if key != "map"}
-    operands = [*op.operands[: len(op.operands) - len(indices)], *_evaluate(b, op.props["map"], indices)]
+    operands = [*op.operands[: len(op.operands) - len(indices)], *evaluate(b, op.props["map"], indices)]
     return b.create(_ACCESSES[op.name], operands, types_of(op.results), props)
 
 
@@ -90,7 +78,7 @@ def _dma(b: Rewriter, op: Op) -> Values:
     """The count of elements comes after the tag here, and in `memref.dma_start` before it."""
     maps = [op.props[name] for name in op.spec.props]
     given = split_dma(op, len(maps))
-    groups = [[memref, *_evaluate(b, m, rest)] for m, (memref, *rest) in zip(maps, given, strict=True)]
+    groups = [[memref, *evaluate(b, m, rest)] for m, (memref, *rest) in zip(maps, given, strict=True)]
     if any(len(indices) != memref.memref.rank for memref, *indices in groups):  # upstream's verifier lets it pass
         raise op.error("cannot be compiled: it needs an index for each dimension of each memref")
     count, *stride = given[-1][1 + maps[-1].dims + maps[-1].symbols :]
@@ -116,35 +104,31 @@ def _for(b: Rewriter, op: Op) -> Values:
 def _if(b: Rewriter, op: Op) -> Values:
     constraints: IntegerSet = op.props["condition"]
     holds = b.const(1, I1)
-    for value, relation in zip(_evaluate(b, constraints, op.operands), constraints.relations, strict=True):
+    for value, relation in zip(evaluate(b, constraints, op.operands), constraints.relations, strict=True):
         holds = b.arith("andi", holds, b.compare("eq" if relation == "==" else "sge", value, 0))
     return b.create("scf.if", [holds], types_of(op.results), regions=_yielding(op))
-
-
-def _identity(b: Rewriter, op: Op, kind: str, type: Type) -> Value:
-    if kind not in _IDENTITIES or type not in SCALARS:
-        raise op.error(f"cannot be compiled: gpucc has no lowering for a reduction of {type} by {kind}")
-    value = _IDENTITIES[kind]
-    if isinstance(value, int):
-        return b.const(value, type)
-    return b.const(quiet_nan(type) if math.isnan(value) else float_bits(str(value), type), type)
 
 
 def _parallel(b: Rewriter, op: Op) -> Values:
     sides, operands, kinds = [], op.operands, op.props["reductions"]
     for name, side in ("maxsi", "lowerBounds"), ("minsi", "upperBounds"):
         function = op.props[f"{side}Map"]
-        values, operands = iter(_evaluate(b, function, operands)), operands[function.dims + function.symbols :]
+        values, operands = iter(evaluate(b, function, operands)), operands[function.dims + function.symbols :]
         sides.append([reduce(partial(b.arith, name), islice(values, n)) for n in op.props[f"{side}Groups"].expanded()])
     bounds = list(zip(*sides, map(b.const, op.props["steps"]), strict=True))
-    inits = [_identity(b, op, kind, result.type) for kind, result in zip(kinds, op.results, strict=True)]
+    inits = [  # as upstream, a sum of no floats is +0
+        b.const(0, result.type)
+        if kind in ("addf", "assign") and result.type in SCALARS
+        else identity(b, kind, result.type)
+        for kind, result in zip(kinds, op.results, strict=True)
+    ]
     return b.loop_nest(
-        op.body.args, bounds, inits, lambda *so_far: list(map(b.arith, kinds, so_far, b.splice(op.body)))
+        op.body.args, bounds, inits, lambda *so_far: list(map(partial(combine, b), kinds, so_far, b.splice(op.body)))
     )
 
 
 RULES: dict[str, Callable[[Rewriter, Op], Values]] = {
-    "affine.apply": lambda b, op: _evaluate(b, op.props["map"], op.operands),
+    "affine.apply": lambda b, op: evaluate(b, op.props["map"], op.operands),
     "affine.min": lambda b, op: [_extreme(b, "minsi", op.props["map"], op.operands)],
     "affine.max": lambda b, op: [_extreme(b, "maxsi", op.props["map"], op.operands)],
     "affine.linearize_index": _linearize,

@@ -4,6 +4,8 @@ import math
 import re
 from collections import defaultdict
 
+from gpucc.core import FROM_LAUNCH
+from gpucc.diagnostics import CompileError, Report, as_severity
 from gpucc.dialects.gpu.host import sizes_of
 from gpucc.frontend.properties import I32_ARRAY
 from gpucc.ir.attributes import Opaque
@@ -14,8 +16,8 @@ from gpucc.target import Target
 Sizes = tuple[int, ...]
 
 
-def launch_sizes(module: Op) -> dict[Op, Sizes]:
-    """The block size of each kernel whose launches all have the same constant one."""
+def launch_sizes(module: Op, slots: str) -> dict[Op, Sizes | None]:
+    """For each launched kernel, the blockSize or clusterSize, if its launches all have the same constant one."""
     found: dict[Op, set[tuple[int | None, ...]]] = defaultdict(set)
     hosts = [module]
     for host in hosts:
@@ -25,13 +27,13 @@ def launch_sizes(module: Op) -> dict[Op, Sizes]:
             path: tuple[str, ...] = op.props["kernel"].path if op.name == "gpu.launch_func" else ()
             if len(path) == 2 and path[1] in devices.get(path[0], ()):
                 device, name = path
-                found[devices[device][name]].add(tuple(size.constant for size in sizes_of(op, "blockSize")))
-    agreed = {kernel: sizes.pop() for kernel, sizes in found.items() if len(sizes) == 1}
-    return {kernel: tuple(size or 0 for size in sizes) for kernel, sizes in agreed.items() if None not in sizes}
+                found[devices[device][name]].add(tuple(size.constant for size in sizes_of(op, slots)))
+    agreed = {kernel: sizes.pop() if len(sizes) == 1 else (None,) for kernel, sizes in found.items()}
+    return {kernel: None if None in sizes else tuple(size or 0 for size in sizes) for kernel, sizes in agreed.items()}
 
 
 def declared_sizes(kernel: Op, name: str) -> Sizes | None:
-    """What the kernel's attributes say, for the name known_block_size or known_grid_size."""
+    """What the kernel's attributes say, for the name known_block_size, known_grid_size or known_cluster_size."""
     claims: dict[str, Sizes] = {name: kernel.props[name]} if name in kernel.props else {}
     for key in name, f"gpu.{name}":
         if key in kernel.attrs:
@@ -46,6 +48,20 @@ def declared_sizes(kernel: Op, name: str) -> Sizes | None:
     if len(set(claims.values())) > 1:
         raise kernel.error(f"has sizes that disagree: {', '.join(f'{list(v)} in {k}' for k, v in claims.items())}")
     return next(iter(claims.values()), None)
+
+
+def checked_block_size(kernel: Op, target: Target, warn: Report) -> Sizes | None:
+    """A kernel that does nothing is right at any size, so too large a launch of it is only the host's fault."""
+    sizes: Sizes | None = kernel.props.get("known_block_size")
+    try:
+        if sizes:
+            check_block_size(kernel, sizes, target)
+    except CompileError as problem:
+        if FROM_LAUNCH not in kernel.attrs or len(kernel.body.ops) > 1 or kernel.body.terminator.successors:
+            raise
+        warn(as_severity(problem.diagnostics, "warning"))
+        return None
+    return sizes
 
 
 def check_block_size(kernel: Op, sizes: Sizes, target: Target) -> None:

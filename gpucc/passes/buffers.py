@@ -18,7 +18,8 @@ from gpucc.spaces import SPELLINGS, Space
 from gpucc.target import Target
 
 _ALLOCATIONS = ("memref.alloc", "memref.alloca")
-_ON_CHIP = (Space.WORKGROUP, Space.PRIVATE)
+_LIFETIME = (*_ALLOCATIONS, "memref.dealloc")
+ON_CHIP = (Space.WORKGROUP, Space.PRIVATE)
 
 
 def place_buffers(module: Op, target: Target, options: Options) -> Op:
@@ -36,7 +37,9 @@ class _Placer(Rewriter):
         self._names, self._made = names, made
 
     def run(self) -> Op:
-        _check_lifetimes(self.function)
+        for op in carried_round_loops(self.function):
+            if op.name == "memref.alloca" or op.result.memref.space in ON_CHIP:
+                raise op.error("makes a buffer that a loop may carry into its next iteration: make it before the loop")
         placed = self.function.with_parts(regions=[self.body(self._enter)])
         placed.props = {key: value for key, value in placed.props.items() if key not in ATTRIBUTION_PROPS}
         return placed
@@ -55,27 +58,27 @@ class _Placer(Rewriter):
         return new
 
     def visit(self, op: Op) -> None:
-        if op.name in _ALLOCATIONS:
-            space = op.result.memref.space
-            if op.name == "memref.alloca" and space is Space.DEFAULT:
-                space = Space.PRIVATE
-            if space not in _ON_CHIP:
-                raise op.error(f"cannot make {op.result.type} on the device: use a private or workgroup memref.alloca")
+        space = getattr((op.results or op.operands)[0].type, "space", None) if op.name in _LIFETIME else None
+        if op.name == "memref.alloca" or (op.name == "memref.alloc" and space in ON_CHIP):
+            if space is Space.CONSTANT:
+                raise op.error("cannot make a buffer in constant memory, to which nothing can write")
+            space = Space.PRIVATE if space is Space.DEFAULT else op.result.memref.space
             self._place(op, op.result, space, self.get_all(op.group("dynamicSizes")), op.props.get("alignment"))
-        elif op.name != "memref.dealloc" or getattr(op.operands[0].type, "space", None) not in _ON_CHIP:
+        elif space not in ON_CHIP:
             self.copy(op)
 
     def _place(self, op: Op, old: Value, space: Space, sizes: Values, alignment: object) -> None:
-        given = iter(sizes)
-        shape = tuple(getattr(next(given, None), "constant", None) if n is None else n for n in old.memref.shape)
-        if any(size is None or size < 0 for size in shape):
+        if not (fixed := fixed_type(old.memref, sizes)):
             raise op.error(f"needs a fixed size for {old.type}; only gpu.dynamic_shared_memory is sized at the launch")
         if alignment is not None and not (isinstance(alignment, int) and alignment > 0 and alignment.bit_count() == 1):
             raise op.error(f"needs its alignment to be a power of two, but found {alignment}")
-        fixed = MemRefType(shape, old.memref.element, old.memref.layout, old.memref.memory_space)
-        type = MemRefType(shape, fixed.element, fixed.layout, MemorySpace(SPELLINGS[space][0]))
+        type = (
+            MemRefType(fixed.shape, fixed.element, fixed.layout, MemorySpace(SPELLINGS[space][0]))
+            if space in ON_CHIP
+            else fixed
+        )
         props = {"alignment": alignment} if alignment else {}
-        if space is Space.PRIVATE:
+        if space is not Space.WORKGROUP:  # one in global memory goes on the stack too, which is a part of it
             buffer = self.alloca(type, props)
         else:
             name = self._names.claim(identifier(f"{self.function.symbol}_{old.name or 'shared'}"))
@@ -88,14 +91,22 @@ class _Placer(Rewriter):
         self.values[old] = buffer
 
 
-def _check_lifetimes(function: Op) -> None:
-    """An allocation in a loop gives the same buffer each time round, so no iteration may hand it to the next."""
+def fixed_type(type: MemRefType, sizes: Values) -> MemRefType | None:
+    """With its dynamic sizes filled in, if they are constants."""
+    given = iter(sizes)
+    shape = tuple(getattr(next(given, None), "constant", None) if n is None else n for n in type.shape)
+    is_fixed = all(size is not None and size >= 0 for size in shape)
+    return MemRefType(shape, type.element, type.layout, type.memory_space) if is_fixed else None
+
+
+def carried_round_loops(function: Op) -> Iterator[Op]:
+    """The allocations in loops whose buffer one iteration may hand to the next. Off the heap, it would be the same."""
     roots = cache(partial(possible_roots, function))
     for repeated, carried in _loops(function):
         sources = {root for value in filter(is_memref, carried) for root in roots()[value]}
         for op in (op for block in repeated for top in block.ops for op in walk(top)) if sources else ():
             if op.name in _ALLOCATIONS and op.result in sources:
-                raise op.error("makes a buffer that a loop may carry into its next iteration: make it before the loop")
+                yield op
 
 
 def _loops(function: Op) -> Iterator[tuple[Sequence[Block], Values]]:

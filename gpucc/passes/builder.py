@@ -8,11 +8,11 @@ from typing import Any
 from gpucc.core import REINTERPRET
 from gpucc.diagnostics import Location
 from gpucc.dialects import lookup
-from gpucc.ir.attributes import Number, element_bits, wrap
+from gpucc.ir.attributes import Attribute, Number, element_bits, wrap
 from gpucc.ir.nodes import Block, Op, Props, Region, Value, types_of
 from gpucc.ir.numbers import MANTISSA_BITS, float_literal, signed
 from gpucc.ir.signature import SEGMENTS
-from gpucc.ir.types import I1, INDEX, Type, bits_of, integer
+from gpucc.ir.types import I1, INDEX, Type, bits_of, flat_memref, integer
 
 Values = Sequence[Value]
 Body = Callable[..., Values]  # takes a block's arguments, makes its ops, and gives what the block yields
@@ -51,9 +51,10 @@ class Builder:
         props: Props | None = None,
         regions: Sequence[Region] = (),
         successors: Sequence[Block] = (),
+        attrs: dict[str, Attribute] | None = None,
     ) -> Values:
         results = [Value(type) for type in types]
-        return self.emit(Op(lookup(name), self.loc, operands, results, props, None, regions, successors))
+        return self.emit(Op(lookup(name), self.loc, operands, results, props, attrs, regions, successors))
 
     def value(self, name: str, operands: Values, type: Type, /, **props: Any) -> Value:
         return self.create(name, operands, [type], props)[0]
@@ -108,6 +109,9 @@ class Builder:
         """Undoes `to_bits`."""
         return self._same_bits(self.resize(bits, type if type is INDEX else integer(type.bits)), type)
 
+    def signless(self, value: Value) -> Value:
+        return value if value.type.is_int else self._same_bits(value, integer(value.type.bits))
+
     def _same_bits(self, value: Value, type: Type) -> Value:
         if value.type is type or value.type.is_float or type.is_float:
             return self.cast("bitcast", value, type)
@@ -123,6 +127,21 @@ class Builder:
 
     def alloca(self, type: Type, props: Props) -> Value:
         return self.create("memref.alloca", (), [type], {**props, SEGMENTS: (0, 0)})[0]
+
+    def view(self, base: Value, shift: Value, element: Type) -> Value:
+        """A typed view of a flat memref of bytes. Core has no use for its size."""
+        size = self.value("ub.poison", (), INDEX)
+        return self.value("memref.view", [base, shift, size], flat_memref(element, base.memref.space))
+
+    def retype(self, base: Value, element: Type) -> Value:
+        """A flat memref's memory, seen as other elements."""
+        is_same = base.memref.element is element
+        return base if is_same else self.value(REINTERPRET, [base], flat_memref(element, base.memref.space))
+
+    def generic_atomic(self, place: Values, update: Callable[[Value], Value]) -> Value:
+        type = place[0].memref.element
+        body = self.block([Value(type)], lambda old: [update(old)], "memref.atomic_yield")
+        return self.create("memref.generic_atomic_rmw", place, [type], regions=[[body]])[0]
 
     # Control flow
 
@@ -145,6 +164,8 @@ class Builder:
         return block.terminator.operands
 
     def if_else(self, condition: Value, then: Body, otherwise: Body) -> Values:
+        if condition.constant is not None:
+            return then() if condition.constant else otherwise()
         blocks = self.block((), then), self.block((), otherwise)
         types = types_of(blocks[0].terminator.operands)
         return self.create("scf.if", [condition], types, regions=[[block] for block in blocks])

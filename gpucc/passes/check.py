@@ -2,12 +2,14 @@
 
 from collections.abc import Iterable, Mapping
 
-from gpucc.core import PARAM, SOURCE_NAME, Core, Kernel, Param, Variable, accessed, viewed, writes_to
+from gpucc.core import PARAM, PROBLEM, SOURCE_NAME, Core, Kernel, Param, Variable, accessed, viewed, writes_to
+from gpucc.diagnostics import Report
 from gpucc.dialects.gpu.kernels import is_kernel
 from gpucc.ir.attributes import DenseElements, Number, element_bits
 from gpucc.ir.nodes import Op, walk
 from gpucc.ir.numbers import align_up, fits
 from gpucc.ir.types import INDEX, SCALARS
+from gpucc.passes.block_sizes import checked_block_size
 from gpucc.passes.legality import check_limit, foreign_type, is_core, unsupported
 from gpucc.passes.rewriter import is_memref
 from gpucc.passes.symbols import SymbolGraph
@@ -15,13 +17,13 @@ from gpucc.spaces import Space
 from gpucc.target import Target
 
 
-def check_core(module: Op, target: Target) -> Core:
+def check_core(module: Op, target: Target, warn: Report) -> Core:
     (device,) = module.body.ops
-    functions = [op for op in device.body.ops if op.regions]
+    functions = [op for op in device.body.ops if op.regions and op.regions[0]]
     needs = {function: _check_function(function, target) for function in functions}
     found = sorted((_variable(op) for op in device.body.ops if not op.regions), key=lambda v: -v.alignment)
     variables, graph = {variable.name: variable for variable in found}, SymbolGraph(device)
-    kernels = [_kernel(op, graph.reachable([op]), needs, variables, target) for op in functions if is_kernel(op)]
+    kernels = [_kernel(op, graph.reachable([op]), needs, variables, target, warn) for op in functions if is_kernel(op)]
     constant_bytes = _laid_out(variable for variable in found if variable.space is Space.CONSTANT)
     check_limit(kernels[0].function, constant_bytes, target.limits.constant, "bytes of constant memory", target)
     return Core(target, module, kernels, [op for op in functions if not is_kernel(op)], variables)
@@ -32,13 +34,15 @@ def _check_function(function: Op, target: Target) -> tuple[int, bool]:
     private_bytes, dynamic_shared, constants = 0, False, []
     for value in (arg for block in function.regions[0] for arg in block.args):
         if value.type not in SCALARS and not is_memref(value):
-            raise function.error(f"takes %{value.name}, but gpucc has no lowering for its type, {value.type}")
+            raise function.error(f"takes %{value.name}, but no target computes with {value.type}")
     for op in walk(function):
         if op.name == "arith.constant":  # the op that uses it is a better place for an error
             constants.append(op)
             continue
         if foreign_type(op) or not is_core(op, target):
             raise unsupported(op, target)
+        if PROBLEM in op.attrs and op.name == "ub.poison":
+            raise op.error(str(op.attrs[PROBLEM]))
         _check_operands(op, target)
         if op.name == "memref.alloca":
             type = op.result.memref
@@ -85,9 +89,14 @@ def _laid_out(variables: Iterable[Variable]) -> int:
 
 
 def _kernel(
-    op: Op, reached: list[Op], needs: Mapping[Op, tuple[int, bool]], variables: Mapping[str, Variable], target: Target
+    op: Op,
+    reached: list[Op],
+    needs: Mapping[Op, tuple[int, bool]],
+    variables: Mapping[str, Variable],
+    target: Target,
+    warn: Report,
 ) -> Kernel:
-    functions, limits = [found for found in reached if found.regions], target.limits
+    functions, limits = [found for found in reached if found in needs], target.limits
     used = (variables[found.symbol] for found in reached if not found.regions)
     shared_bytes = _laid_out(variable for variable in used if variable.space is Space.WORKGROUP)
     params, param_bytes = [], 0
@@ -97,7 +106,7 @@ def _kernel(
         params.append(param)
         param_bytes = align_up(param_bytes, param.size(target)) + param.size(target)
 
-    block_size = op.props.get("known_block_size")
+    block_size = checked_block_size(op, target, warn)
     check_limit(op, shared_bytes, limits.shared, "bytes of static shared memory", target)
     check_limit(op, sum(needs[found][0] for found in functions), limits.private, "bytes of private memory", target)
     check_limit(op, param_bytes, limits.parameters, "bytes of parameters", target)

@@ -1,17 +1,20 @@
 """How a memref is held once it is flat, and which of its parts the ABI passes."""
 
+import math
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from gpucc.core import WIDEST_ALIGNMENT
 from gpucc.diagnostics import Location, error
-from gpucc.ir.nodes import Value
-from gpucc.ir.types import I1, INDEX, SCALARS, Extent, MemRefType, Type, bytes_of, container, integer, is_narrow
+from gpucc.ir.affine import AffineMap
+from gpucc.ir.nodes import Op, Value
+from gpucc.ir.types import I1, I8, INDEX, SCALARS, Extent, MemRefType, Type, VectorType, container, integer, is_narrow
 from gpucc.passes.builder import Values
 from gpucc.spaces import Space
 
 
 class Descriptor(NamedTuple):
-    """Element [i, j] is at base[offset + i * strides[0] + j * strides[1]]."""
+    """Element [i, j] is number offset + i * strides[0] + j * strides[1] of the base, which holds scalars."""
 
     base: Value
     offset: Value
@@ -30,7 +33,8 @@ class Field(NamedTuple):
 
 
 def fields(type: MemRefType) -> Iterator[Field]:
-    """In the order of both ABIs."""
+    """In the order of both ABIs. A layout that is not strided has the fields of none."""
+    type = without_map(type)
     layout = type.strides()
     yield Field("offset", None, layout.offset, layout.offset is None)
     for dim, size in enumerate(type.shape):
@@ -39,24 +43,54 @@ def fields(type: MemRefType) -> Iterator[Field]:
         yield Field("stride", dim, stride, stride is None and type.layout is not None)
 
 
+def layout_map(type: MemRefType) -> AffineMap | None:
+    """The layout, if it cannot be written as strides."""
+    return type.layout if isinstance(type.layout, AffineMap) and not type.strided() else None
+
+
+def without_map(type: MemRefType) -> MemRefType:
+    return MemRefType(type.shape, type.element, None, type.memory_space) if layout_map(type) else type
+
+
 def stored_type(element: Type, index_bits: int) -> Type:
-    """How memory holds an element."""
-    if element is INDEX:
+    """How memory holds the scalars of an element."""
+    scalar = element.scalar
+    if scalar is INDEX:
         return integer(index_bits)
-    return container(element) if element is I1 or is_narrow(element) else element
+    return container(scalar) if scalar is I1 or is_narrow(scalar) else scalar
+
+
+def scalars_in(element: Type) -> int:
+    return math.prod(element.shape) if isinstance(element, VectorType) else 1
+
+
+def element_bytes(element: Type, index_bits: int) -> int:
+    return scalars_in(element) * stored_type(element, index_bits).bits // 8
+
+
+def element_alignment(element: Type, index_bits: int) -> int:
+    """A vector is aligned to its rows, if their length is a power of two."""
+    row = math.prod(element.shape[-1:]) if isinstance(element, VectorType) else 1
+    return min(element_bytes(element.scalar, index_bits) * (row if row.bit_count() == 1 else 1), WIDEST_ALIGNMENT)
+
+
+def buffer_alignment(op: Op, type: MemRefType, index_bits: int) -> int:
+    """Of an alloca or a global with no layout: as wide as pads nothing, and bytes may be viewed as any type."""
+    size = 0 if type.element is I8 else (type.count or 1) * element_bytes(type.element, index_bits)
+    return max(math.gcd(size, WIDEST_ALIGNMENT), int(op.props.get("alignment", 1)))
 
 
 def checked(type: Type, location: Location, index_bits: int) -> MemRefType:
     """The type, if it is that of a memref which a kernel can use."""
     if not isinstance(type, MemRefType):
-        problem = "a kernel needs to know a memref's rank"
+        problem = "a memref that is passed or handed on needs a rank"
     elif type.space is Space.UNKNOWN:
         problem = "its memory space is none of global (1), workgroup (3), constant (4) and private (5)"
-    elif type.element not in SCALARS and not is_narrow(type.element):
-        problem = f"gpucc has no lowering for elements of {type.element}"
-    elif type.strided() is None:
-        problem = "gpucc has no lowering for a layout that cannot be written as strides"
-    elif (size := (type.count or 0) * bytes_of(type.element, index_bits)) >> index_bits:
+    elif stored_type(type.element, index_bits) not in SCALARS or getattr(type.element, "scalable", None):
+        problem = f"no target has elements of {type.element}"
+    elif (function := layout_map(type)) and function.symbols:
+        problem = "a layout with symbols must be one that can be written as strides"
+    elif (size := (type.count or 0) * element_bytes(type.element, index_bits)) >> index_bits:
         problem = f"its {size} bytes are more than the target's {index_bits}-bit index can count"
     else:
         return type

@@ -4,12 +4,13 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
-from gpucc.core import SOURCE_NAME
+from gpucc.core import CLUSTERED, FROM_LAUNCH, SOURCE_NAME
 from gpucc.diagnostics import error
 from gpucc.dialects import lookup
 from gpucc.dialects.gpu.kernels import ATTRIBUTION_PROPS, KERNEL, is_kernel
-from gpucc.ir.attributes import symbol_text
+from gpucc.ir.attributes import UNIT, Attribute, symbol_text
 from gpucc.ir.nodes import Block, Op
+from gpucc.ir.types import SCALARS, MemRefType
 from gpucc.names import Namespace, did_you_mean, identifier
 from gpucc.options import Options
 from gpucc.passes.block_sizes import Sizes, check_block_size, declared_sizes, launch_sizes
@@ -18,6 +19,8 @@ from gpucc.passes.rewriter import Rewriter
 from gpucc.passes.symbols import REFERENCES, SymbolGraph
 from gpucc.spaces import Space
 from gpucc.target import Target
+
+_FAST_MATH = ("reassoc", "nsz", "arcp", "contract", "afn")  # not nnan or ninf, which would make such values poison
 
 
 class _Entry(NamedTuple):
@@ -37,21 +40,23 @@ def gather(module: Op, target: Target, options: Options) -> Op:
     entries = _entries(module, target)
     namespace = Namespace(entry.name for entry in entries)
     entries = _select(module, entries, options.kernels)
-    names = {entry.kernel: entry.name for entry in entries}
     graphs: dict[Op, SymbolGraph] = {}
     for graph, kernels in _by_module(entries).items():
         if not target.recursion and (call := graph.recursive_call(kernels)):
             raise call.error(f"is recursive, which {target.name} forbids; NVIDIA and AMD targets allow it")
         for op in graph.reachable(kernels):
-            _check_uses(graph, op)
+            _check_uses(graph, op, target)
             graphs[op] = graph
-            if op not in names:
-                names[op] = namespace.claim(target.entry_name(identifier(op.symbol)))
-    launched = launch_sizes(module)
-    ops = []
-    for op, graph in graphs.items():
-        new = op if op.name == "memref.global" else _Renamer(op, target, graph, names).run()
-        new = _as_kernel(new, launched.get(op, options.block_size), target) if is_kernel(op) else new
+    names = {entry.kernel: entry.name for entry in entries}
+    ops = _externals([op for op in graphs if not _is_defined(op)], namespace)
+    for op in graphs:
+        if op not in names:
+            names[op] = namespace.claim(target.entry_name(identifier(op.symbol))) if _is_defined(op) else op.symbol
+    blocks, clusters = launch_sizes(module, "blockSize"), launch_sizes(module, "clusterSize")
+    for op in filter(_is_defined, graphs):
+        new = op if op.name == "memref.global" else _Renamer(op, target, options, graphs[op], names).run()
+        if is_kernel(op):
+            new = _as_kernel(new, blocks.get(op), clusters.get(op, ()), target, options)
         ops.append(new.with_parts({"sym_name": names[op]}))
     device = Op(lookup("gpu.module"), module.loc, props={"sym_name": "kernels"}, regions=[[Block((), ops)]])
     return Op(lookup("builtin.module"), module.loc, regions=[[Block((), [device])]])
@@ -95,15 +100,37 @@ def _by_module(entries: list[_Entry]) -> dict[SymbolGraph, list[Op]]:
     return grouped
 
 
-def _check_uses(graph: SymbolGraph, op: Op) -> None:
+def _externals(declarations: list[Op], namespace: Namespace) -> list[Op]:
+    """One for each name, which must stay as the library has it."""
+    found: dict[str, Op] = {}
+    for op in declarations:
+        type, first = op.props["function_type"], found.setdefault(op.symbol, op)
+        if first.props["function_type"] is not type:
+            raise op.error("differs from another declaration of that name").note(first.loc, "which is here")
+        if first is op and (
+            namespace.claim(op.symbol) != op.symbol or op.symbol.startswith("llvm.") or "\0" in op.symbol
+        ):
+            raise op.error("has a name that a kernel or LLVM itself has taken")
+        plain = [*(t for t in type.inputs if not isinstance(t, MemRefType)), *type.results]
+        if odd := next((t for t in plain if t not in SCALARS), None):
+            raise op.error(
+                f"has no body, so it can take only plain scalars and memrefs, and give scalars, but has {odd}"
+            )
+    return list(found.values())
+
+
+def _check_uses(graph: SymbolGraph, op: Op, target: Target) -> None:
     if is_kernel(op) and (not op.regions[0] or op.props["function_type"].results):
         raise op.error("is a kernel, so it needs a body and cannot return a value")
     for use, definition in graph.uses(op):
         name = symbol_text(definition.symbol)
         if is_kernel(definition):
             raise use.error(f"cannot call {name}, which is a kernel").note(definition.loc, "defined here")
-        if not _is_defined(definition):
-            problem = use.error(f"uses the undefined symbol {name}: it is declared, but nothing in the file defines it")
+        if not _is_defined(definition) and not (target.links and definition.regions):
+            hint = "; on NVIDIA and AMD, --link can add a library" * bool(definition.regions)
+            problem = use.error(
+                f"uses the undefined symbol {name}: it is declared, but nothing in the file defines it{hint}"
+            )
             raise problem.note(definition.loc, f"{name} is declared here")
 
 
@@ -115,28 +142,41 @@ def _is_defined(op: Op) -> bool:
     return "initial_value" in op.props or (type.space is Space.WORKGROUP and type.count > 0)
 
 
-def _as_kernel(function: Op, block_size: Sizes | None, target: Target) -> Op:
-    """A `gpu.func` with just what the later passes read. `block_size` counts if the kernel declares none."""
-    props = {key: function.props[key] for key in ("function_type", *ATTRIBUTION_PROPS) if key in function.props}
-    for name, fallback in ("known_block_size", block_size), ("known_grid_size", None):
-        if sizes := declared_sizes(function, name) or fallback:
-            props[name] = sizes
-    if sizes := props.get("known_block_size"):
+def _as_kernel(function: Op, block: Sizes | None, cluster: Sizes | None, target: Target, options: Options) -> Op:
+    """A `gpu.func` with just what the later passes read. The sizes of its launches count where it declares none."""
+    props = {
+        key: function.props[key] for key in ("function_type", "arg_attrs", *ATTRIBUTION_PROPS) if key in function.props
+    }
+    attrs: dict[str, Attribute] = {SOURCE_NAME: function.symbol}
+    for name, fallback in ("block", block or options.block_size), ("grid", None), ("cluster", cluster):
+        if sizes := declared_sizes(function, f"known_{name}_size") or fallback:
+            props[f"known_{name}_size"] = sizes
+    if block and props["known_block_size"] is block and min(block) > 0:
+        attrs[FROM_LAUNCH] = UNIT
+    elif sizes := props.get("known_block_size"):
         check_block_size(function, sizes, target)
-    props[KERNEL] = True
-    return Op(lookup("gpu.func"), function.loc, (), (), props, {SOURCE_NAME: function.symbol}, function.regions)
+    if min(props.get("known_cluster_size", [1])) < 1:
+        raise function.error(f"is launched with clusters of {list(cluster or ())}, but each size must be above zero")
+    if cluster is None and "known_cluster_size" not in props:
+        attrs[CLUSTERED] = UNIT
+    return Op(lookup("gpu.func"), function.loc, (), (), {**props, KERNEL: True}, attrs, function.regions)
 
 
 class _Renamer(Rewriter):
-    def __init__(self, function: Op, target: Target, graph: SymbolGraph, names: Mapping[Op, str]) -> None:
+    def __init__(
+        self, function: Op, target: Target, options: Options, graph: SymbolGraph, names: Mapping[Op, str]
+    ) -> None:
         super().__init__(function, target.index_bits)
         self._target, self._table, self._names = target, graph.table, names
+        self._fast_math = options.fast_math
 
     def visit(self, op: Op) -> None:
         if op.spec.is_symbol_table or op.name in ("func.constant", "gpu.launch_func"):  # what they name is gone
             raise unsupported(op, self._target)
         if key := REFERENCES.get(op.name):
             self.copy(op, {**op.props, key: self._names[self._table[op.props[key]]]})
+        elif self._fast_math and "fastmath" in op.spec.props:
+            self.copy(op, {**op.props, "fastmath": tuple(dict.fromkeys((*op.props.get("fastmath", ()), *_FAST_MATH)))})
         elif op.name == "func.return" and is_kernel(self.function):
             self.create("gpu.return")
         else:

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Collection, Mapping
 
 from gpucc import limits
+from gpucc.core import CLUSTER_IDS, COLLECTIVES
 from gpucc.dialects.gpu.kernels import is_kernel
 from gpucc.ir.nodes import Op, Region, types_of, walk
 from gpucc.options import Options
@@ -12,15 +13,23 @@ from gpucc.passes.symbols import SymbolGraph
 from gpucc.target import Target
 
 
-def inline(module: Op, target: Target, options: Options, only_for: str = "") -> Op:
-    """Inlines into kernels every function, or `only_for` those that reach an op of that name."""
+def inline(module: Op, target: Target, options: Options, only_for: Callable[[Op], bool] | None = None) -> Op:
+    """Inlines into kernels every function, or `only_for` those that reach such an op."""
 
     def change(device: Op) -> Op:
         graph = SymbolGraph(device)
-        callees = _inlinable(graph, _reaching(graph, only_for) if only_for else set(graph.table.values()))
+        callees = _inlinable(graph, graph.reaching(only_for) if only_for else set(graph.table.values()))
+        if not callees:
+            return device
         return map_functions(device, lambda op: _Inliner(op, target.index_bits, callees).run() if is_kernel(op) else op)
 
     return map_device_modules(module, change)
+
+
+def inline_kernel_bound(module: Op, target: Target, options: Options) -> Op:
+    """Inlines the functions that need what only a kernel has: its block's size, or a parameter for shared memory."""
+    bound = {*COLLECTIVES, *CLUSTER_IDS, *["gpu.dynamic_shared_memory"] * target.dynamic_shared_param}
+    return inline(module, target, options, lambda op: op.name in bound)
 
 
 def _inlinable(graph: SymbolGraph, wanted: Collection[Op]) -> dict[str, tuple[Op, int]]:
@@ -39,20 +48,6 @@ def _inlinable(graph: SymbolGraph, wanted: Collection[Op]) -> dict[str, tuple[Op
             if has_body and function in wanted and not any(name.startswith("affine.") for name in names):
                 size = len(names) + sum(found[callee.symbol][1] for callee in callees if callee.symbol in found)
                 found[function.symbol] = function, min(size, limits.EXPANSION + 1)
-    return found
-
-
-def _reaching(graph: SymbolGraph, name: str) -> set[Op]:
-    callers: dict[Op, list[Op]] = {op: [] for op in graph.table.values()}
-    for caller in callers:
-        for _, callee in graph.uses(caller):
-            callers[callee].append(caller)
-    pending = [function for function in callers if any(op.name == name for op in walk(function))]
-    found: set[Op] = set()
-    while pending:
-        if (function := pending.pop()) not in found:
-            found.add(function)
-            pending += callers[function]
     return found
 
 

@@ -1,13 +1,12 @@
 """Which ops are core on a target, and what to tell the user about one that is not."""
 
-import math
-
-from gpucc import limits
-from gpucc.core import forms
+from gpucc.core import CLUSTER_IDS, REINTERPRET, forms
 from gpucc.diagnostics import CompileError
 from gpucc.ir.nodes import Op, types_of
-from gpucc.ir.types import SCALARS, BaseMemRefType, Type, VectorType
+from gpucc.ir.types import SCALARS, BaseMemRefType, Type
 from gpucc.target import Target
+
+_WIDE = ("vector.load", "vector.store", "vector.to_elements", "vector.from_elements")
 
 # Every back end takes these, on any scalar type.
 _ALWAYS = frozenset(
@@ -17,14 +16,25 @@ _ALWAYS = frozenset(
         *("func.func", "func.call", "func.return"),
         *("scf.if", "scf.while", "scf.condition", "scf.yield", "scf.execute_region"),  # the last holds branches
         *("memref.alloca", "memref.get_global", "memref.view", "memref.cast", "memref.memory_space_cast"),
+        *_WIDE,
         *("memref.load", "memref.store", "memref.atomic_yield", "arith.constant", "arith.select", "ub.poison"),
     )
 )
 _BRANCHES = ("cf.br", "cf.cond_br")
 _HOST_ONLY = (
     *("gpu.launch", "gpu.launch_func", "gpu.alloc", "gpu.dealloc", "gpu.memcpy", "gpu.memset", "gpu.wait"),
-    *("gpu.host_register", "gpu.host_unregister", "gpu.set_default_device", "vector.print"),
+    *("gpu.host_register", "gpu.host_unregister", "gpu.set_default_device"),
 )
+_REASONS = {
+    **dict.fromkeys(("memref.dma_start", "memref.dma_wait"), "no target has such transfers; use memref.copy"),
+    **dict.fromkeys(
+        ("vector.vscale", "vector.scalable.extract", "vector.scalable.insert"), "no target has scalable vectors"
+    ),
+    **dict.fromkeys(("func.constant", "func.call_indirect"), "no target takes functions as values; use func.call"),
+    **dict.fromkeys(CLUSTER_IDS, "it has no clusters, so they need one fixed size and no recursion; sm_90 has them"),
+    "gpu.warp_execute_on_lane_0": "no target takes it; distribute its body over the lanes first",
+    "vector.print": "it runs on the host; in a kernel, use gpu.printf",
+}
 
 # For some ops, the values of one property that core allows.
 _VARIANTS = {
@@ -36,6 +46,8 @@ _VARIANTS = {
 def _computed_types(op: Op) -> tuple[Type, ...]:
     if op.name in ("arith.cmpi", "arith.cmpf"):
         return types_of(op.operands)
+    if op.name in ("memref.alloc", "gpu.shuffle"):
+        return types_of(op.operands[:1])
     return types_of(op.results) if op.name.startswith("memref.") else types_of((*op.operands, *op.results))
 
 
@@ -46,10 +58,14 @@ def _odd_variant(op: Op) -> str:
 
 def foreign_type(op: Op) -> Type | None:
     """A type of the op's that no kernel can compute with."""
-    for value in (*op.operands, *op.results):
+    for value in () if op.name in _WIDE else (*op.operands, *op.results):
         if value.type not in SCALARS and not isinstance(value.type, BaseMemRefType):
             return value.type
     return None
+
+
+def is_native(form: str, type: Type, target: Target) -> bool:
+    return type.text in target.natives.get(form, ())
 
 
 def is_core(op: Op, target: Target) -> bool:
@@ -58,6 +74,8 @@ def is_core(op: Op, target: Target) -> bool:
         return True
     if op.name in _BRANCHES:
         return target.branches
+    if op.name == REINTERPRET:
+        return all(isinstance(value.type, BaseMemRefType) for value in (*op.operands, *op.results))
     types = _computed_types(op)
     if op.name == "arith.truncf" and types[0].bits > 2 * types[1].bits:  # many drivers would round twice
         return False
@@ -68,21 +86,14 @@ def is_core(op: Op, target: Target) -> bool:
 def unsupported(op: Op, target: Target) -> CompileError:
     if op.name in _HOST_ONLY:
         return op.error("runs on the host, so it cannot be in a kernel or in a function that one calls")
-    if op.name in _BRANCHES:
-        reason = "its control flow must be structured: use scf ops, or an NVIDIA, AMD or OpenCL target"
-    elif lengths := [
-        n
-        for v in (*op.operands, *op.results)
-        if isinstance(v.type, VectorType) and (n := math.prod(v.type.shape)) > limits.VECTOR_LENGTH
-    ]:
-        reason = f"it has a vector of {lengths[0]} elements, and the limit is {limits.VECTOR_LENGTH}"
+    if op.name in target.lacks or op.name in _REASONS:
+        reason = target.lacks.get(op.name) or _REASONS[op.name]
     elif type := foreign_type(op):
-        reason = f"gpucc has no lowering for the type {type}"
-    elif op.name in target.natives:
-        lacking = [type.text for type in _computed_types(op) if type.text not in target.natives[op.name]]
-        reason = f"gpucc has no lowering for it {f'with {odd}' if (odd := _odd_variant(op)) else f'on {lacking[0]}'}"
+        reason = f"no target computes with {type}"
+    elif odd := _odd_variant(op):
+        reason = f"no target has it with {odd}"
     else:
-        reason = "gpucc has no lowering for it"
+        reason = "gpucc has no lowering for it on any target"
     return op.error(f"cannot be compiled for {target.name}: {reason}")
 
 

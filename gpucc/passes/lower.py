@@ -1,13 +1,13 @@
 """Lowers what no back end ever sees: `affine`, `index`, and all control flow but if, for, while and plain branches."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import partial
 
 from gpucc.dialects.common import mixed_items
 from gpucc.ir.cfg import successor_operands
-from gpucc.ir.nodes import Block, Op, Value
+from gpucc.ir.nodes import Block, Op, Region, Value, types_of
 from gpucc.ir.signature import SEGMENTS
-from gpucc.ir.types import I1, INDEX, integer
+from gpucc.ir.types import I1, INDEX, Type
 from gpucc.options import Options
 from gpucc.passes.builder import Values
 from gpucc.passes.rewriter import Rewriter, map_functions
@@ -15,6 +15,12 @@ from gpucc.target import Target
 
 
 class _Lowering(Rewriter):
+    def run(self) -> Op:
+        function = super().run()
+        leave = function.name.replace(".func", ".return")
+        _leave_if_unreachable(self, function.regions[0], leave, function.props["function_type"].results)
+        return function
+
     def emit(self, op: Op) -> Values:
         if rule := _RULES.get(op.name):
             return rule(self, op)
@@ -56,7 +62,17 @@ def _index_switch(b: Rewriter, op: Op) -> Values:
     return b.switch(chosen, [(number, partial(b.splice, region[0])) for number, region in enumerate(op.regions)])
 
 
+def _leave_if_unreachable(b: Rewriter, region: Region, leave: str, types: Sequence[Type]) -> None:
+    """Where a thread can never be, it may as well leave."""
+    for block in region:
+        if block.terminator.name == "ub.unreachable":
+            with b.at_end_of(block.ops):
+                b.loc = block.ops.pop().loc
+                b.create(leave, [b.value("ub.poison", (), type) for type in types])
+
+
 def _region_op(b: Rewriter, op: Op) -> Values:
+    _leave_if_unreachable(b, op.regions[0], "scf.yield", types_of(op.results))
     if len(op.regions[0]) == 1:
         return b.splice(op.body)
     b.ops.append(op)
@@ -66,9 +82,7 @@ def _region_op(b: Rewriter, op: Op) -> Values:
 def _switch(b: Rewriter, op: Op) -> Values:
     from gpucc.dialects.cf import case_values
 
-    flag = op.operands[0]
-    if not flag.type.is_int:  # it has a sign, which arith does not take
-        (flag,) = b.create("builtin.unrealized_conversion_cast", [flag], [integer(flag.type.bits)])
+    flag = b.signless(op.operands[0])
     (default, default_operands), *cases = zip(op.successors, successor_operands(op), strict=True)
     for value, (target, operands) in zip(case_values(op), cases, strict=True):
         matches, rest = b.compare("eq", flag, int(value)), Block()

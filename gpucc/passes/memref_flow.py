@@ -12,14 +12,14 @@ from gpucc.passes.rewriter import is_memref
 def possible_roots(function: Op) -> dict[Value, list[Value]]:
     """For each memref, those that it may come from and that come from no other. The function has been lowered."""
     memrefs = list(filter(is_memref, function.body.args))
-    flows: dict[Value, list[Value]] = defaultdict(list)
+    onward: dict[Value, list[Value]] = defaultdict(list)
     for op in walk(function):
         memrefs += filter(is_memref, op.results)
-        for sources, targets in _flows(op):
+        for sources, targets in flows(op):
             for source, target in zip(sources, targets, strict=True):
                 if is_memref(source):
-                    flows[source].append(target)
-    derived = {target for targets in flows.values() for target in targets}
+                    onward[source].append(target)
+    derived = {target for targets in onward.values() for target in targets}
     roots: dict[Value, list[Value]] = defaultdict(list)
     for root in (memref for memref in memrefs if memref not in derived):
         pending = [root]
@@ -27,11 +27,11 @@ def possible_roots(function: Op) -> dict[Value, list[Value]]:
             found = roots[value := pending.pop()]
             if not found or found[-1] is not root:
                 found.append(root)
-                pending += flows.get(value, ())
+                pending += onward.get(value, ())
     return roots
 
 
-def _flows(op: Op) -> Iterator[tuple[Values, Values]]:
+def flows(op: Op) -> Iterator[tuple[Values, Values]]:
     """Pairs of lists: each value of the first may become its partner in the second."""
     if op.name == "scf.for":
         for sources in op.operands[3:], op.body.terminator.operands:
@@ -46,6 +46,10 @@ def _flows(op: Op) -> Iterator[tuple[Values, Values]]:
         yield from ((end.operands, op.results) for end in ends if not end.successors)
     elif op.successors:
         yield from zip(successor_operands(op), (block.args for block in op.successors), strict=True)
+    elif op.name == "memref.distinct_objects":
+        yield op.operands, op.results
+    elif op.name == "memref.reshape":
+        yield op.operands[:1], op.results
     else:  # a view, a select or a call
         for result in filter(is_memref, op.results):
             yield op.operands, [result] * len(op.operands)

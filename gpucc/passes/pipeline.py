@@ -1,98 +1,154 @@
-"""The way from verified IR to core."""
+"""The way from verified IR to core. A pass is imported and run only if the target and the module have need of it."""
 
 from collections.abc import Callable, Iterator, Sequence
+from functools import lru_cache
 from importlib import import_module
 from typing import NamedTuple
 
-from gpucc.core import Core
+from gpucc.core import ATOMICS, COLLECTIVES, REINTERPRET, Core
+from gpucc.diagnostics import Report
 from gpucc.ir.nodes import Op, walk
-from gpucc.ir.types import Type, is_narrow
+from gpucc.ir.types import Type, VectorType, is_narrow
 from gpucc.options import Options
-from gpucc.passes.buffers import place_buffers
 from gpucc.passes.check import check_core
-from gpucc.passes.expand import expand
-from gpucc.passes.flatten import flatten
-from gpucc.passes.gather import gather
-from gpucc.passes.inline import inline
-from gpucc.passes.lower import lower
-from gpucc.passes.outline import outline
-from gpucc.passes.roots import resolve_roots
-from gpucc.passes.simplify import simplify
-from gpucc.passes.symbols import prune
-from gpucc.passes.words import pack_words
 from gpucc.target import Target
 
-Run = Callable[[Op, Target, Options], Op]
+Need = Callable[[Op], bool]
+
+
+@lru_cache(1)
+def _contents(module: Op) -> tuple[set[str], set[Type]]:
+    """The names of its ops, and the types of its values."""
+    ops = list(walk(module))
+    args = (arg for op in ops if op.regions for region in op.regions for block in region for arg in block.args)
+    return {op.name for op in ops}, {value.type for op in ops for value in op.results} | {arg.type for arg in args}
+
+
+def _ops(*names: str) -> Need:
+    return lambda module: not _contents(module)[0].isdisjoint(names)
+
+
+def _types(test: Callable[[Type], bool]) -> Need:
+    return lambda module: any(map(test, _contents(module)[1]))
 
 
 class Pass(NamedTuple):
     name: str
+    function: str  # as `module.name`, within this package
     summary: str
-    run: Run
+    has_work: Need = lambda module: True
     is_needed: Callable[[Target], bool] = lambda target: True
     stands_alone: bool = False  # takes any verified module, and not only what the passes before it leave
 
-
-def _on_demand(path: str, wanted: Callable[[Op], bool]) -> Run:
-    """A pass, named as `module.function`, that is imported and run only if some op has need of it."""
-
-    def run(module: Op, target: Target, options: Options) -> Op:
-        if not any(map(wanted, walk(module))):
+    def run(self, module: Op, target: Target, options: Options) -> Op:
+        if not self.has_work(module):
             return module
-        file, _, name = path.rpartition(".")
-        loaded: Run = getattr(import_module(f"{__package__}.{file}"), name)
-        return loaded(module, target, options)
-
-    return run
-
-
-def _has_type(test: Callable[[Type], bool]) -> Callable[[Op], bool]:
-    def wanted(op: Op) -> bool:
-        args = [arg for region in op.regions for block in region for arg in block.args] if op.regions else ()
-        return any(test(value.type) for value in (*op.results, *args))
-
-    return wanted
+        file, _, name = self.function.rpartition(".")
+        changed: Op = getattr(import_module(f"{__package__}.{file}"), name)(module, target, options)
+        return changed
 
 
 PIPELINE = (
-    Pass("outline", "turns each gpu.launch into a kernel and a gpu.launch_func", outline, stands_alone=True),
-    Pass("gather", "keeps just the kernels and what they use, and settles their names and block sizes", gather),
-    Pass("lower", "turns affine, index, switches and parallel loops into simpler ops", lower, stands_alone=True),
-    Pass("buffers", "turns attributions and workgroup allocations into globals and allocas", place_buffers),
-    Pass("inline", "inlines the functions that kernels call", inline, lambda t: not t.pointers, stands_alone=True),
+    Pass(
+        "outline",
+        "outline.outline",
+        "turns each gpu.launch into a kernel and a gpu.launch_func",
+        _ops("gpu.launch"),
+        stands_alone=True,
+    ),
+    Pass(
+        "all-reduce",
+        "all_reduce.expand_all_reduce",
+        "turns gpu.all_reduce into subgroup ops and workgroup memory",
+        _ops("gpu.all_reduce"),
+    ),
+    Pass(
+        "gather", "gather.gather", "keeps just the kernels and what they use, and settles their names and block sizes"
+    ),
+    Pass(
+        "lower", "lower.lower", "turns affine, index, switches and parallel loops into simpler ops", stands_alone=True
+    ),
+    Pass(
+        "heap",
+        "heap.choose_heap_or_stack",
+        "moves to the stack each allocation that can live there",
+        _ops("memref.alloc", "memref.realloc", "memref.dealloc"),
+    ),
+    Pass("buffers", "buffers.place_buffers", "turns attributions and workgroup allocations into globals and allocas"),
+    Pass(
+        "inline",
+        "inline.inline",
+        "inlines the functions that kernels call",
+        _ops("func.call"),
+        lambda target: not target.pointers,
+        stands_alone=True,
+    ),
     Pass(
         "inline-shared",
-        "where dynamic shared memory is a parameter, inlines the functions that use it",
-        lambda module, target, options: inline(module, target, options, only_for="gpu.dynamic_shared_memory"),
-        lambda target: target.pointers and target.dynamic_shared_param,
+        "inline.inline_kernel_bound",
+        "inlines the functions that need their kernel's sizes or dynamic shared memory",
+        _ops("func.call"),
+        lambda target: target.pointers,
     ),
-    Pass("flatten", "makes memrefs flat, and gives kernels the parameters of their ABI", flatten),
+    Pass(
+        "vectors",
+        "vectors.unroll_vectors",
+        "takes vectors apart into their elements",
+        _types(lambda type: isinstance(type, VectorType)),
+    ),
+    Pass("flatten", "flatten.flatten", "makes memrefs flat, and gives kernels the parameters of their ABI"),
     Pass(
         "roots",
+        "roots.resolve_roots",
         "where there are no pointers, makes each access name its buffer",
-        resolve_roots,
-        lambda t: not t.pointers,
+        is_needed=lambda target: not target.pointers,
+    ),
+    Pass(
+        "atomics",
+        "atomics.lower_atomics",
+        "turns the atomics that the target lacks into compare-and-swap loops",
+        _ops(*ATOMICS),
     ),
     Pass(
         "words",
-        "where a variable has one type, holds bytes of mixed types in words",
-        pack_words,
-        lambda t: not t.mixed_views,
+        "words.pack_words",
+        "where a variable has one type, holds data of mixed types in words",
+        _ops(REINTERPRET),
+        lambda target: not target.mixed_views,
     ),
     Pass(
         "structurize",
+        "structurize.structurize",
         "where control flow must be structured, turns branches into scf.if and scf.while",
-        _on_demand("structurize.structurize", lambda op: bool(op.successors)),
-        lambda t: not t.branches,
+        _ops("cf.br", "cf.cond_br"),
+        lambda target: not target.branches,
+    ),
+    Pass(
+        "print",
+        "printing.lower_printing",
+        "fits the formats and values of gpu.printf to the target",
+        _ops("gpu.printf", "cf.assert"),
+    ),
+    Pass(
+        "subgroups",
+        "subgroups.lower_subgroups",
+        "turns shuffles, reductions and broadcasts into those that the target has",
+        _ops(*COLLECTIVES),
     ),
     Pass(
         "narrow",
+        "narrow.hold_narrow_types",
         "holds integers of odd widths and floats of 8 bits or fewer in ordinary integers",
-        _on_demand("narrow.hold_narrow_types", _has_type(is_narrow)),
+        _types(is_narrow),
     ),
-    Pass("expand", "rewrites the ops that the target lacks", expand),
-    Pass("simplify", "folds integers, computes equal things once and removes dead code", simplify, stands_alone=True),
-    Pass("prune", "drops the device functions and globals that no kernel uses", prune),
+    Pass("expand", "expand.expand", "rewrites the ops that the target lacks"),
+    Pass(
+        "simplify",
+        "simplify.simplify",
+        "folds integers, computes equal things once and removes dead code",
+        stands_alone=True,
+    ),
+    Pass("prune", "symbols.prune", "drops the device functions and globals that no kernel uses"),
 )
 
 
@@ -109,8 +165,8 @@ def schedule(names: Sequence[str], target: Target) -> Iterator[Pass]:
             done = max(done, position + 1)
 
 
-def to_core(module: Op, target: Target, options: Options) -> Core:
+def to_core(module: Op, target: Target, options: Options, warn: Report) -> Core:
     for step in PIPELINE:
         if step.is_needed(target):
             module = step.run(module, target, options)
-    return check_core(module, target)
+    return check_core(module, target, warn)

@@ -4,12 +4,13 @@ A pass overrides `visit` to replace an old op, or `emit` to replace a new one wh
 The sweep itself folds, drops unreachable blocks, and joins blocks that only follow each other.
 """
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Sequence
+from typing import ClassVar
 
 from gpucc.ir.cfg import predecessors, reverse_postorder
-from gpucc.ir.nodes import Block, Op, Props, Region, Value
+from gpucc.ir.nodes import Block, Op, Props, Region, Value, types_of
 from gpucc.ir.signature import SEGMENTS
-from gpucc.ir.types import BaseMemRefType, Type
+from gpucc.ir.types import BaseMemRefType, FunctionType, Type, VectorType
 from gpucc.passes.builder import Builder, Values
 
 FUNCTIONS = ("gpu.func", "func.func")
@@ -61,18 +62,18 @@ class Rewriter(Builder):
             (following,) = block.terminator.successors
             self.bind(following.args, self.inline(block))
             block = following
-        self._visit_all(block.ops)
+        self.visit_all(block.ops)
 
     def inline(self, block: Block, args: Values = ()) -> Values:
         """Copies a block's ops here, but for its terminator, and gives that op's operands."""
         if args:
             self.bind(block.args, args)
         location = self.loc
-        self._visit_all(block.ops[:-1])
+        self.visit_all(block.ops[:-1])
         self.loc = location
         return self.get_all(block.terminator.operands)
 
-    def _visit_all(self, ops: Iterable[Op]) -> None:
+    def visit_all(self, ops: Iterable[Op]) -> None:
         for op in ops:
             self.loc = op.loc
             self.visit(op)
@@ -108,23 +109,30 @@ class Rewriter(Builder):
 
 
 class Splitter(Rewriter):
-    """A rewriter in which a memref becomes several values wherever control flow or a call hands it on."""
+    """A rewriter in which a value of some kind becomes several wherever control flow or a call hands it on."""
+
+    KIND: ClassVar[type[BaseMemRefType | VectorType]] = BaseMemRefType
+
+    def with_signature(self, body: Region) -> Op:
+        """The function with its new body, and the type that goes with it."""
+        results = self.split_types(self.function.props["function_type"].results)
+        return self.function.with_parts({"function_type": FunctionType(types_of(body[0].args), tuple(results))}, [body])
 
     def part_types(self, type: Type) -> Sequence[Type]:
         raise NotImplementedError
 
     def pack(self, old: Value) -> Values:
-        """The parts of a memref, with the types that `part_types` gives."""
+        """Its parts, with the types that `part_types` gives."""
         raise NotImplementedError
 
     def unpack(self, old: Value, parts: Values) -> None:
         raise NotImplementedError
 
     def split_types(self, types: Iterable[Type]) -> list[Type]:
-        return [part for t in types for part in (self.part_types(t) if isinstance(t, BaseMemRefType) else [t])]
+        return [part for t in types for part in (self.part_types(t) if isinstance(t, self.KIND) else [t])]
 
     def get_all(self, old: Values) -> Values:
-        return [part for v in old for part in (self.pack(v) if is_memref(v) else [self.get(v)])]
+        return [part for v in old for part in (self.pack(v) if isinstance(v.type, self.KIND) else [self.get(v)])]
 
     def declare(self, old: Values) -> Values:
         return [Value(type, value.name) for value in old for type in self.split_types([value.type])]
@@ -132,13 +140,13 @@ class Splitter(Rewriter):
     def bind(self, old: Values, new: Values) -> None:
         parts = iter(new)
         for value in old:
-            if is_memref(value):
+            if isinstance(value.type, self.KIND):
                 self.unpack(value, [next(parts) for _ in self.part_types(value.type)])
             else:
                 self.values[value] = next(parts)
 
     def forward(self, op: Op) -> None:
-        """Copies a select of memrefs, or an op that only hands values on."""
+        """Copies an op that only hands values on, or a select on one condition."""
         if op.name == "arith.select":
             condition, pairs = self.get(op.operands[0]), zip(*map(self.pack, op.operands[1:]), strict=True)
             self.bind(op.results, [self.select(condition, *pair) for pair in pairs])
@@ -171,16 +179,3 @@ def map_functions(module: Op, change: Callable[[Op], Op]) -> Op:
     if module.spec.is_symbol_table:
         return with_body(module, [map_functions(op, change) for op in module.body.ops])
     return change(module) if module.name in FUNCTIONS and module.regions[0] else module
-
-
-def map_globals_and_functions(
-    module: Op, change_global: Callable[[Op], Op], rewriter: Callable[[Op, Mapping[str, Op]], Rewriter]
-) -> Op:
-    """In each `gpu.module`, changes the globals, and then rewrites each function with the new ones at hand."""
-
-    def change(device: Op) -> Op:
-        variables = {op.symbol: change_global(op) for op in device.body.ops if op.name == "memref.global"}
-        device = with_body(device, (variables.get(op.symbol, op) for op in device.body.ops))
-        return map_functions(device, lambda function: rewriter(function, variables).run())
-
-    return map_device_modules(module, change)

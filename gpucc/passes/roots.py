@@ -13,13 +13,8 @@ from gpucc.ir.nodes import Op, Value, types_of
 from gpucc.ir.types import I8, INDEX, Type, flat_memref
 from gpucc.options import Options
 from gpucc.passes.builder import Values
-from gpucc.passes.flatten import byte_view
 from gpucc.passes.memref_flow import possible_roots
-from gpucc.passes.rewriter import (
-    Splitter,
-    is_memref,
-    map_globals_and_functions,
-)
+from gpucc.passes.rewriter import Splitter, is_memref, map_device_modules, with_body
 from gpucc.spaces import Space
 from gpucc.target import Target
 
@@ -30,9 +25,12 @@ class _Place(NamedTuple):
 
 
 def resolve_roots(module: Op, target: Target, options: Options) -> Op:
-    return map_globals_and_functions(
-        module, _off_chip_constant, lambda kernel, variables: _Resolver(kernel, target.index_bits, variables)
-    )
+    def change(device: Op) -> Op:
+        variables = {op.symbol: _off_chip_constant(op) for op in device.body.ops if not op.regions}
+        ops = (variables.get(op.symbol) or _Resolver(op, target.index_bits, variables).run() for op in device.body.ops)
+        return with_body(device, ops)
+
+    return map_device_modules(module, change)
 
 
 def _off_chip_constant(op: Op) -> Op:
@@ -108,8 +106,7 @@ class _Resolver(Splitter):
                 index = self.arith(
                     "addi", index, self.arith("shrui", place.shift, (element.bits // 8).bit_length() - 1)
                 )
-            if root.memref.element is not element:
-                root = byte_view(self, root, self.const(0), element)
+            root = self.retype(root, element)
             operands, regions = self.get_all(op.operands[:-2]), [self.region(region) for region in op.regions]
             return self.create(op.name, [*operands, root, index], types_of(op.results), op.props, regions)
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Hashable
 
+from gpucc.core import PROBLEM
 from gpucc.ir.nodes import Block, Op, Region, Value, types_of
 from gpucc.options import Options
 from gpucc.passes.builder import Values
@@ -45,7 +46,7 @@ class _Simplifier(Rewriter):
     def emit(self, op: Op) -> Values:
         if not op.spec.is_pure or op.name == "arith.constant":
             return super().emit(op)
-        key = op.name, *op.operands, types_of(op.results), str(op.props or "")
+        key = op.name, *op.operands, types_of(op.results), str(op.props or ""), PROBLEM in op.attrs and op
         if key not in self._known:
             self._known[key] = super().emit(op)
         return self._known[key]

@@ -1,6 +1,6 @@
 """Which functions and globals use which."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from functools import cache
 
 from gpucc.dialects.gpu.kernels import is_kernel
@@ -32,6 +32,20 @@ class SymbolGraph:
                 if definition not in seen:
                     seen.add(definition)
                     found.append(definition)
+        return found
+
+    def reaching(self, wanted: Callable[[Op], bool]) -> set[Op]:
+        """The functions that have such an op, or call one that does."""
+        callers: dict[Op, list[Op]] = {op: [] for op in self.table.values()}
+        for caller in callers:
+            for _, callee in self.uses(caller):
+                callers[callee].append(caller)
+        pending = [function for function in callers if any(map(wanted, walk(function)))]
+        found: set[Op] = set()
+        while pending:
+            if (function := pending.pop()) not in found:
+                found.add(function)
+                pending += callers[function]
         return found
 
     def callees_first(self, roots: Iterable[Op]) -> list[Op]:

@@ -1,17 +1,20 @@
-"""For targets whose variables have one type: holds bytes that are accessed as several types in 32-bit words.
+"""For targets whose variables have one type: holds a buffer that is accessed as several types in integer words.
 
 A parameter needs none of this, since the back end can bind its buffer once for each type.
 """
 
 from collections import defaultdict
+from functools import partial
 
-from gpucc.core import ACCESSES, accessed, root_key, viewed
+from gpucc.core import ACCESSES, ATOMICS, accessed, root_key, viewed
 from gpucc.ir.nodes import Op, Value, walk
 from gpucc.ir.types import I32, I64, Type, integer
 from gpucc.options import Options
+from gpucc.passes.atomics import update_part, within_word
 from gpucc.passes.builder import Values
-from gpucc.passes.flatten import byte_view
+from gpucc.passes.combining import updated
 from gpucc.passes.rewriter import Rewriter, map_functions
+from gpucc.spaces import Space
 from gpucc.target import Target
 
 
@@ -21,8 +24,9 @@ def pack_words(module: Op, target: Target, options: Options) -> Op:
         for op in walk(kernel):
             if op.name in ACCESSES and (root := viewed(accessed(op)[0])).op:
                 accesses[root_key(root)].append(op)
-        mixed = {op for ops in accesses.values() if len(set(map(_element, ops))) > 1 for op in ops}
-        return _Packer(kernel, target, mixed).run() if mixed else kernel
+        mixed = [(ops, _word(ops)) for ops in accesses.values() if len(set(map(_element, ops))) > 1]
+        words = {op: word for ops, word in mixed for op in ops if _element(op) is not word}
+        return _Packer(kernel, target.index_bits, words).run() if words else kernel
 
     return map_functions(module, change)
 
@@ -31,52 +35,54 @@ def _element(op: Op) -> Type:
     return accessed(op)[0].memref.element
 
 
+def _word(accesses: list[Op]) -> Type:
+    widths = {_element(op).bits for op in accesses}
+    if len(widths) == 1:
+        return integer(*widths)
+    return I64 if any(op.name in ATOMICS and _element(op) is I64 for op in accesses) else I32
+
+
 class _Packer(Rewriter):
-    def __init__(self, kernel: Op, target: Target, mixed: set[Op]) -> None:
-        super().__init__(kernel, target.index_bits)
-        self._target, self._mixed = target, mixed
+    def __init__(self, kernel: Op, index_bits: int, words: dict[Op, Type]) -> None:
+        super().__init__(kernel, index_bits)
+        self._words = words
 
     def visit(self, op: Op) -> None:
-        if op not in self._mixed or _element(op) is I32:
+        if op not in self._words:
             return self.copy(op)
-        element, (memref, index) = _element(op), self.get_all(accessed(op))
-        words, bits = byte_view(self, viewed(memref), self.const(0), I32), integer(element.bits)
-        if op.name == "memref.load":
-            return self.bind(op.results, [self.cast("bitcast", self._load(words, index, bits), element)])
+        element, word, (memref, index) = _element(op), self._words[op], self.get_all(accessed(op))
+        words = self.retype(viewed(memref), word)
         if op.name == "memref.store":
-            return self._store(self.cast("bitcast", self.get(op.operands[0]), bits), words, index)
-        raise op.error(
-            f"cannot work on {element} in a buffer that is viewed as other types too, on {self._target.name}"
-        )
+            return self._store(self.get(op.operands[0]), words, index)
+        if op.name == "memref.load":
+            return self.bind(op.results, [self.from_bits(self._load(words, index, element), element)])
+        at, shift = within_word(self, index, element, word)
+        return self.bind(op.results, [update_part(self, [words, at], shift, element, partial(updated, self, op))])
 
     def _halves(self, index: Value) -> Values:
         low = self.arith("muli", index, 2)
         return low, self.arith("addi", low, 1)
 
-    def _within_word(self, index: Value, type: Type) -> Values:
-        """The index of the word that holds a narrow element, and the element's first bit."""
-        per_word = 32 // type.bits
-        lane = self.resize(self.arith("remui", index, per_word), I32)
-        return self.arith("divui", index, per_word), self.arith("muli", lane, type.bits)
-
     def _load(self, words: Value, index: Value, type: Type) -> Value:
-        if type is I32:
-            return self.load(words, index)
-        if type is I64:
+        if type.bits > words.memref.element.bits:
             low, high = (self.resize(self.load(words, at), I64) for at in self._halves(index))
             return self.arith("ori", low, self.arith("shli", high, 32))
-        at, shift = self._within_word(index, type)
-        return self.resize(self.arith("shrui", self.load(words, at), shift), type)
+        at, shift = within_word(self, index, type, words.memref.element)
+        return self.arith("shrui", self.load(words, at), shift)
 
     def _store(self, value: Value, words: Value, index: Value) -> None:
-        if value.type is I32:
-            self.store(value, words, index)
-        elif value.type is I64:
-            for half, at in zip((value, self.arith("shrui", value, 32)), self._halves(index), strict=True):
+        word, bits = words.memref.element, self.to_bits(value, integer(value.type.bits))
+        if bits.type is word:
+            return self.store(bits, words, index)
+        if bits.type.bits > word.bits:
+            for half, at in zip((bits, self.arith("shrui", bits, 32)), self._halves(index), strict=True):
                 self.store(self.resize(half, I32), words, at)
-        else:  # other threads may be writing the rest of the word
-            at, shift = self._within_word(index, value.type)
-            mask = self.arith("shli", self.const((1 << value.type.bits) - 1, I32), shift)
-            placed = self.arith("shli", self.resize(value, I32), shift)
-            for kind, operand in ("andi", self.arith("xori", mask, -1)), ("ori", placed):
-                self.value("memref.atomic_rmw", [operand, words, at], I32, kind=kind)
+            return None
+        at, shift = within_word(self, index, bits.type, word)
+        others = self.arith("xori", self.arith("shli", self.const((1 << bits.type.bits) - 1, word), shift), -1)
+        placed = self.arith("shli", self.resize(bits, word), shift)
+        if words.memref.space is Space.PRIVATE:
+            return self.store(self.arith("ori", self.arith("andi", self.load(words, at), others), placed), words, at)
+        for kind, operand in ("andi", others), ("ori", placed):  # other threads may be writing the rest of the word
+            self.value("memref.atomic_rmw", [operand, words, at], word, kind=kind)
+        return None

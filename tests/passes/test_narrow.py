@@ -119,6 +119,21 @@ def test_narrow_values_pass_through_memory_calls_and_control_flow(device):
     assert (out.tolist(), unsigned, picked, atomic) == ([0xFFFFFA, 0x800000, 0x7FFFFF], 2**32 - 5, 0xB8, -1)
 
 
+def test_globals_hold_narrow_values(device):
+    before = """memref.global constant @floats : memref<3xf8E4M3FN> = dense<[1.0, -448.0, 0x01]>
+                memref.global constant @ints : memref<3xi7> = dense<[-1, 5, -63]>"""
+    body = """%floats = memref.get_global @floats : memref<3xf8E4M3FN>
+              %ints = memref.get_global @ints : memref<3xi7>
+              %f = memref.load %floats[%t] : memref<3xf8E4M3FN>
+              %n = memref.load %ints[%t] : memref<3xi7>
+              %x = arith.extf %f : f8E4M3FN to f32
+              %y = arith.sitofp %n : i7 to f32
+              %sum = arith.addf %x, %y : f32
+              memref.store %sum, %out[%t] : memref<3xf32>"""
+    (out,) = device.run(kernel("%out: memref<3xf32>", body, before), np.ones(3, "f4"), threads=3)
+    assert out.tolist() == [0, -443, 2**-9 - 63]
+
+
 def test_no_narrow_type_is_left_and_none_costs_a_capability():
     tools.run("mlir-opt", stdin=(core := emit(HANDED_ROUND, "sm_90", "ir")))
     assert not re.search("i24|[su]i[0-9]|f8|unrealized", core)

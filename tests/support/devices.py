@@ -46,7 +46,7 @@ def validate(target, binary, folder):
         assert (done.returncode, done.stderr) == (0, b"")
         assert b"DYN (Shared object file)" in done.stdout
     else:
-        tools.run("spirv-val", "--target-env", "spv1.0" if target == "opencl3.0" else target, path)
+        tools.run("spirv-val", "--target-env", "spv1.3" if target == "opencl3.0" else target, path)
     return path
 
 

@@ -9,8 +9,11 @@ import sys
 import tempfile
 from contextlib import suppress
 from functools import cache
+from typing import Any
 
 from gpucc.diagnostics import InternalError
+
+Answer = dict[str, bytes] | tuple[str, str, str]  # the outputs, or the arguments of the worker's Refusal
 
 
 class _Child:
@@ -20,15 +23,15 @@ class _Child:
         self.process = subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=self._log)
         atexit.register(self.stop)
 
-    def ask(self, job: tuple[str, str, str, int, list[str]]) -> dict[str, bytes]:
+    def ask(self, job: tuple[Any, ...]) -> Answer:
         assert self.process.stdin and self.process.stdout
         try:
             marshal.dump(job, self.process.stdin)
             self.process.stdin.flush()
-            outputs: dict[str, bytes] = marshal.load(self.process.stdout)
+            answer: Answer = marshal.load(self.process.stdout)
         except (OSError, EOFError):
             raise InternalError(self._last_words()) from None
-        return outputs
+        return answer
 
     def _last_words(self) -> str:
         status = self.process.wait()
@@ -52,11 +55,11 @@ def start() -> None:
     _child()
 
 
-def run(text: str, triple: str, chip: str, level: int, kinds: list[str]) -> dict[str, bytes]:
+def run(text: str, triple: str, chip: str, level: int, kinds: list[str], linking: tuple[object, ...] = ()) -> Answer:
     """After a death, the next job gets a new child."""
     child = _child()
     try:
-        return child.ask((text, triple, chip, level, kinds))
+        return child.ask((text, triple, chip, level, kinds, linking))
     except BaseException:
         _child.cache_clear()
         child.stop()

@@ -1,7 +1,7 @@
 """The ops that LLVM has, and how it spells them."""
 
 from gpucc.backends.spelling import Row, table
-from gpucc.ir.types import BF16, F16, F32, F64, FLOATS, I1, INTEGERS, Type
+from gpucc.ir.types import BF16, F16, F32, F64, FLOATS, I1, I32, I64, INDEX, INTEGERS, Type
 
 _INTEGER_BINARY = table(
     "arith.addi=add arith.subi=sub arith.muli=mul arith.divsi=sdiv arith.divui=udiv arith.remsi=srem arith.remui=urem"
@@ -29,16 +29,24 @@ CASTS = table(
     " arith.sitofp=sitofp arith.uitofp=uitofp arith.fptosi=fptosi arith.fptoui=fptoui"
 )
 ATOMICS = table(
-    "addi=add andi=and ori=or xori=xor mins=min minu=umin maxs=max maxu=umax assign=xchg", "memref.atomic_rmw/"
+    "addi=add andi=and ori=or xori=xor mins=min minu=umin maxs=max maxu=umax assign=xchg addf=fadd",
+    "memref.atomic_rmw/",
 )
 FLOAT_TYPES: dict[Type, str] = {F16: "half", BF16: "bfloat", F32: "float", F64: "double"}
 
 _IEEE = F16, F32, F64
 
+PRINTF: Row = ["gpu.printf"], (I32, I64, F64)
+HEAP: Row = ("memref.alloc", "memref.dealloc"), [INDEX]
 ROWS: tuple[Row, ...] = (
     ((*_INTEGER_BINARY, *_INTEGER_INTRINSICS, "arith.cmpi"), (I1, *INTEGERS)),
     ((*_FLOAT_BINARY, *_FLOAT_INTRINSICS, "arith.cmpf"), _IEEE),
     (CASTS, (I1, *INTEGERS, *_IEEE)),
     (("arith.extf", "arith.truncf", "arith.bitcast"), FLOATS),
     ((*ATOMICS, "memref.generic_atomic_rmw"), INTEGERS),
+    (("memref.atomic_rmw/addf", "memref.atomic_rmw/assign"), (F32, F64)),
+    (("gpu.lane_id", "memref.extract_aligned_pointer_as_index"), [INDEX]),
+    (("gpu.shuffle/idx", "gpu.shuffle/xor"), [I32]),
+    (["gpu.subgroup_reduce/lanes"], (I32, I64)),
+    (["cf.assert"], [I1]),
 )

@@ -4,11 +4,12 @@ from collections.abc import Collection
 
 from gpucc.backends.interface import Request
 from gpucc.backends.llvm import child
-from gpucc.backends.llvm.function import LlvmFunction, address_space, symbol
+from gpucc.backends.llvm.function import LlvmFunction
+from gpucc.backends.llvm.libraries import read
+from gpucc.backends.llvm.unit import Unit, address_space, bytes_text, symbol
 from gpucc.backends.llvm.vendor import Vendor
 from gpucc.core import WIDEST_ALIGNMENT, Core, Variable
-from gpucc.ir.nodes import symbol_table
-from gpucc.names import Namespace
+from gpucc.diagnostics import error, file_error
 from gpucc.spaces import Space
 from gpucc.target import Target
 
@@ -20,28 +21,44 @@ def compile_with_llvm(request: Request, vendor: Vendor, kinds: Collection[str]) 
     """The kinds are among `llvm`, `asm` and `object`."""
     if not kinds:
         return {}
-    text = module_text(request.core, vendor)
-    return child.run(text, vendor.triple, request.core.target.name, request.options.level, list(kinds))
+    core, options = request.core, request.options
+    unit = Unit(core, vendor, options)
+    text, linking = module_text(core, unit), tuple[object, ...]()
+    vendors = vendor.libraries.find(options.device_libs, core.module.loc.source.name) if options.device_libs else []
+    if options.link or set(unit.needs) - set(vendor.system_calls):
+        text += "\n".join(vendor.libraries.settings(core.target) if vendors else ())
+        exported = [
+            *(kernel.name for kernel in core.kernels),
+            *(v.name for v in core.variables.values() if v.is_public),
+        ]
+        provided = [*vendor.system_calls, unit.dynamic_shared]
+        linking = list(map(read, options.link)), list(map(read, vendors)), exported, provided
+    answer = child.run(text, vendor.triple, core.target.name, options.level, list(kinds), linking)
+    if isinstance(answer, dict):
+        return answer
+    path, name, problem = answer
+    if name in unit.needs:
+        raise error(unit.needs[name], f"'{unit.needs[name].op_name}' needs the function '{name}', which {problem}")
+    raise file_error(
+        path or core.module.loc.source.name, f"a library needs '{name}', which {problem}" if name else problem
+    )
 
 
-def module_text(core: Core, vendor: Vendor) -> str:
-    target = core.target
-    dynamic_shared = Namespace(symbol_table(core.module.body.ops[0])).claim("__dynamic_shared")
+def module_text(core: Core, unit: Unit) -> str:
+    target, vendor = core.target, unit.vendor
     parts = ['source_filename = "gpucc"', f'target triple = "{vendor.triple}"']
     parts += [_variable(variable, target, vendor) for variable in core.variables.values()]
     if any(kernel.dynamic_shared for kernel in core.kernels):
         space = address_space(Space.WORKGROUP, target)
-        parts.append(f"{symbol(dynamic_shared)} = external{space} global [0 x i8], align {WIDEST_ALIGNMENT}")
+        parts.append(f"{symbol(unit.dynamic_shared)} = external{space} global [0 x i8], align {WIDEST_ALIGNMENT}")
     for function in core.functions:
         attributes = f"{_ATTRIBUTES} nobuiltin" + (" noinline" if "no_inline" in function.props else "")
-        parts.append(LlvmFunction(function, target, vendor, dynamic_shared).text("internal", attributes))
+        parts.append(LlvmFunction(function, unit).text("internal", attributes))
     for kernel in core.kernels:
         attributes = f"{_ATTRIBUTES} {vendor.launch_bounds(kernel.block_size, target.limits.threads)}"
-        writer = LlvmFunction(kernel.function, target, vendor, dynamic_shared)
-        parts.append(writer.text(f"{vendor.public_visibility} {vendor.kernel_convention}", attributes))
-    for number, flag in enumerate(vendor.module_flags):
-        parts += f"!llvm.module.flags = !{{!{number}}}", f"!{number} = !{{{flag}}}"
-    return "\n".join(parts) + "\n"
+        prefix = f"{vendor.public_visibility} {vendor.kernel_convention}"
+        parts.append(LlvmFunction(kernel.function, unit).text(prefix, attributes))
+    return "\n".join([*parts, *unit.lines(), ""])
 
 
 def _variable(variable: Variable, target: Target, vendor: Vendor) -> str:
@@ -49,7 +66,7 @@ def _variable(variable: Variable, target: Target, vendor: Vendor) -> str:
     if variable.data is None:
         value = "undef" if variable.space is Space.WORKGROUP else "zeroinitializer"
     else:
-        value = 'c"\\' + variable.data.hex("\\") + '"' if any(variable.data) else "zeroinitializer"
+        value = bytes_text(variable.data) if any(variable.data) else "zeroinitializer"
     linkage = vendor.public_visibility if variable.is_public else "internal"
     kind = "constant" if variable.is_constant and variable.data is not None else "global"
     if variable.is_public and kind == "global":  # the host may set it before a launch

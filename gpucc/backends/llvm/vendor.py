@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
+from gpucc.backends.llvm.libraries import DeviceLibraries
 from gpucc.backends.spelling import Functions
 
 if TYPE_CHECKING:
-    from gpucc.backends.llvm.function import LlvmFunction
+    from gpucc.backends.llvm.function import LlvmFunction, Writer
 
 
 class Vendor(NamedTuple):
@@ -16,9 +17,12 @@ class Vendor(NamedTuple):
     kernel_convention: str
     launch_bounds: Callable[[Sequence[int] | None, int], str]  # from the block size if known, and the most threads
     read_geometry: Callable[[LlvmFunction, str, str, str], str]  # an i32, from the op, the axis and a range attribute
+    writers: Mapping[str, Writer]  # of the ops that it spells in its own way
     functions: Functions
-    barrier: Sequence[str]
+    libraries: DeviceLibraries
     block_scope: str
     device_scope: str
+    line_tables: str  # the kind of debug information that has just those
+    system_calls: Sequence[str] = ()  # the functions that the driver defines
     public_visibility: str = ""
     module_flags: Sequence[str] = ()

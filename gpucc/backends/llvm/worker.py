@@ -7,15 +7,79 @@ import marshal
 import os
 import sys
 from contextlib import suppress
+from typing import Any
 
 from llvmlite import binding
 
+Library = tuple[str, bytes]  # a path, and the bitcode that is there
 
-def compile_job(text: str, triple: str, chip: str, level: int, kinds: list[str]) -> dict[str, bytes]:
-    target = binding.Target.from_triple(triple)
+
+class Refusal(Exception):
+    """The user's fault. Its arguments are the library or else the function that it is about, and what is wrong."""
+
+
+def _undefined(module: Any, provided: list[str]) -> list[str]:
+    names = [value.name for value in (*module.functions, *module.global_variables) if value.is_declaration]
+    return [name for name in names if not name.startswith("llvm.") and name not in provided]
+
+
+def _link(module: Any, context: Any, library: Library, only_if_used: bool) -> None:
+    path, data = library
+    try:
+        other = binding.parse_bitcode(data, context)
+    except RuntimeError as problem:
+        raise Refusal(path, "", f"this is not bitcode that LLVM 22 reads: {str(problem).splitlines()[-1]}") from None
+    if other.triple.partition("-")[0] != module.triple.partition("-")[0]:
+        raise Refusal(path, "", f"this bitcode is for {other.triple or 'no target'}, not for {module.triple}")
+    other.triple, other.data_layout = module.triple, module.data_layout
+    wanted = {
+        function.name: str(function.global_value_type) for function in module.functions if function.is_declaration
+    }
+    for function in (function for function in other.functions if not function.is_declaration):
+        if function.name in wanted and wanted[function.name] != (type := str(function.global_value_type)):
+            raise Refusal("", function.name, f"is {type} in {path}, but is called as {wanted[function.name]}")
+        if only_if_used and function.linkage == binding.Linkage.external:
+            function.linkage = "linkonce_odr"
+    try:
+        module.link_in(other)
+    except RuntimeError as problem:
+        raise Refusal(path, "", f"cannot link this file: {problem}") from None
+
+
+def _link_all(
+    module: Any,
+    context: Any,
+    machine: Any,
+    own: list[Library],
+    vendors: list[Library],
+    exported: list[str],
+    provided: list[str],
+) -> None:
+    """Of what the libraries define, only what the kernels need stays."""
+    for library in own:
+        _link(module, context, library, only_if_used=False)
+    for library in vendors:
+        if _undefined(module, provided):
+            _link(module, context, library, only_if_used=True)
+    for value in (*module.functions, *module.global_variables):
+        if not value.is_declaration and value.name not in exported and not value.name.startswith("llvm."):
+            value.visibility, value.linkage = "default", "internal"
+    passes = binding.create_new_module_pass_manager()
+    passes.add_global_dead_code_eliminate_pass()
+    passes.run(module, binding.create_pass_builder(machine, binding.create_pipeline_tuning_options(speed_level=0)))
+    for name in _undefined(module, provided):
+        raise Refusal("", name, "is defined by none of the libraries")
+
+
+def compile_job(
+    text: str, triple: str, chip: str, level: int, kinds: list[str], linking: tuple[Any, ...]
+) -> dict[str, bytes]:
+    target, context = binding.Target.from_triple(triple), binding.create_context()
     machine = target.create_target_machine(cpu=chip, opt=level, reloc="pic", codemodel="default")
-    module = binding.parse_assembly(f'target datalayout = "{machine.target_data}"\n{text}', binding.create_context())
+    module = binding.parse_assembly(f'target datalayout = "{machine.target_data}"\n{text}', context)
     module.name = "gpucc"
+    if linking:
+        _link_all(module, context, machine, *linking)
     module.verify()
     if level:  # a pass manager serves only once
         builder = binding.create_pass_builder(machine, binding.create_pipeline_tuning_options(speed_level=level))
@@ -38,7 +102,10 @@ def main() -> None:
     binding.initialize_all_targets()
     binding.initialize_all_asmprinters()
     while sys.stdin.buffer.peek(1):  # type: ignore[union-attr]
-        marshal.dump(compile_job(*marshal.load(sys.stdin.buffer)), answers)
+        try:
+            marshal.dump(compile_job(*marshal.load(sys.stdin.buffer)), answers)
+        except Refusal as refusal:
+            marshal.dump(refusal.args, answers)
         answers.flush()
     os._exit(0)  # with no teardown
 

@@ -3,6 +3,7 @@
 from gpucc.backends.interface import BINARY, BackEnd, Emitted, Request
 from gpucc.backends.llvm import child
 from gpucc.backends.nvvm.chips import CHIPS, target
+from gpucc.backends.nvvm.libraries import LIBDEVICE
 from gpucc.backends.tools import run_tool
 
 
@@ -28,4 +29,5 @@ BACK_END = BackEnd(
     extensions={BINARY: "ptx", "asm": "ptx", "llvm": "ll", "cubin": "cubin"},
     emit=_emit,
     prepare=child.start,
+    with_libraries=LIBDEVICE.extend,
 )

@@ -1,8 +1,9 @@
 """NVIDIA's chips. For each, LLVM writes the oldest PTX version that has it, which the most drivers load."""
 
-from gpucc.backends.llvm.instructions import ROWS
+from gpucc.backends.llvm.instructions import HEAP, PRINTF, ROWS
 from gpucc.backends.nvvm.math import FUNCTIONS
-from gpucc.backends.spelling import natives, rows_of
+from gpucc.backends.spelling import natives, rows_of, table
+from gpucc.ir.types import I32, INDEX
 from gpucc.names import identifier
 from gpucc.spaces import Space
 from gpucc.target import Limits, Target
@@ -21,6 +22,9 @@ _LIMITS = Limits(
     block=(1024, 1024, 64), threads=1024, shared=48 << 10, private=512 << 10, constant=64 << 10, parameters=4096
 )
 
+REDUCTIONS = table("add=add and=and or=or xor=xor minsi=min maxsi=max minui=umin maxui=umax", "gpu.subgroup_reduce/")
+_CLUSTER_IDS = ("gpu.cluster_id", "gpu.cluster_dim", "gpu.cluster_block_id", "gpu.cluster_dim_blocks")
+
 _RESERVED = ("WARP_SZ", "function_name", "inlined_at")  # the identifiers that ptxas refuses as names
 
 
@@ -30,6 +34,10 @@ def _entry_name(name: str) -> str:
 
 
 def target(chip: str) -> Target:
+    number = int(chip.removeprefix("sm_").rstrip("af"))
+    rows = [*ROWS, *rows_of(FUNCTIONS), PRINTF, HEAP, (("gpu.shuffle/up", "gpu.shuffle/down"), [I32])]
+    rows += [(REDUCTIONS, [I32])] if number >= 80 else []
+    rows += [(_CLUSTER_IDS, [INDEX])] if number >= 90 else []
     return Target(
-        chip, 64, 32, SPACES, _LIMITS, natives(*ROWS, *rows_of(FUNCTIONS)), _entry_name, alloca_space=Space.DEFAULT
+        chip, 64, 32, SPACES, _LIMITS, natives(*rows), _entry_name, alloca_space=Space.DEFAULT, assert_prints=True
     )

@@ -1,12 +1,22 @@
 """How NVIDIA spells what differs between the LLVM targets."""
 
+import os
 from collections.abc import Sequence
 
-from gpucc.backends.llvm.function import LlvmFunction
+from gpucc.backends.llvm.function import LlvmFunction, Writer
 from gpucc.backends.llvm.vendor import Vendor
+from gpucc.backends.nvvm.chips import REDUCTIONS
+from gpucc.backends.nvvm.libraries import LIBDEVICE
 from gpucc.backends.nvvm.math import FUNCTIONS
+from gpucc.backends.spelling import table
+from gpucc.core import ACTIVE_LANES, DIVERGENT, SOURCE_NAME, forms
+from gpucc.ir.nodes import Op
 
-_REGISTERS = {"gpu.thread_id": "tid", "gpu.block_dim": "ntid", "gpu.block_id": "ctaid", "gpu.grid_dim": "nctaid"}
+_REGISTERS = table(
+    "thread_id=tid block_dim=ntid block_id=ctaid grid_dim=nctaid cluster_id=clusterid cluster_dim=nclusterid"
+    " cluster_block_id=cluster.ctaid cluster_dim_blocks=cluster.nctaid",
+    "gpu.",
+)
 
 
 def _read_geometry(function: LlvmFunction, op: str, axis: str, known: str) -> str:
@@ -18,13 +28,86 @@ def _launch_bounds(block_size: Sequence[int] | None, most: int) -> str:
     return f'"nvvm.reqntid"="{",".join(map(str, block_size))}"' if block_size else ""
 
 
+def _lane(function: LlvmFunction, op: Op) -> str:
+    return function.define(f"zext i32 {function.define('call i32 @llvm.nvvm.read.ptx.sreg.laneid()')} to i64")
+
+
+def _members(function: LlvmFunction, op: Op) -> str:
+    """The lanes to wait for. Those that have ended, or that the block does not have, are never waited for."""
+    is_partial = DIVERGENT in op.attrs or ACTIVE_LANES in op.attrs
+    return function.define("call i32 @llvm.nvvm.activemask()") if is_partial else "-1"
+
+
+def _shuffle(function: LlvmFunction, op: Op) -> Sequence[str]:
+    mode = op.props["mode"].replace("xor", "bfly")
+    operands = f"i32 {_members(function, op)}, {function.typed(*op.operands[:2])}, i32 {0 if mode == 'up' else 31}"
+    return function.define(f"call i32 @llvm.nvvm.shfl.sync.{mode}.i32({operands})"), "poison"
+
+
+def _reduce(function: LlvmFunction, op: Op) -> str:
+    members = _members(function, op)
+    if ACTIVE_LANES in op.attrs:
+        return members
+    operands = f"{function.typed(*op.operands)}, i32 {members}"
+    return function.define(f"call i32 @llvm.nvvm.redux.sync.{REDUCTIONS[forms(op)[0]]}({operands})")
+
+
+def _printf(function: LlvmFunction, op: Op) -> None:
+    """The values lie in memory, as in a C struct."""
+    format, values = function.unit.string(op.props["format"])[0], "null"
+    if op.operands:
+        record = f"{{ {', '.join(function.type(value.type) for value in op.operands)} }}"
+        values = function.local(record)
+        for position, value in enumerate(op.operands):
+            field = function.define(f"getelementptr {record}, ptr {values}, i32 0, i32 {position}")
+            function.add(f"store {function.typed(value)}, ptr {field}")
+    function.call_out("i32", "vprintf", ("ptr", format), ("ptr", values))
+
+
+def _fail(function: LlvmFunction, op: Op) -> None:
+    if not op.props["msg"]:
+        return function.add("call void @llvm.trap()")
+    place, owner = op.loc.source.place(op.loc.offset), function.function
+    texts = op.props["msg"], os.path.basename(place.file), str(owner.attrs.get(SOURCE_NAME, owner.symbol))
+    message, file, name = (("ptr", function.unit.string(text)[0]) for text in texts)
+    function.call_out("void", "__assertfail", message, file, ("i32", str(place.line)), name, ("i64", "1"))
+    return None
+
+
+def _allocate(function: LlvmFunction, op: Op) -> str:
+    return function.space_cast(
+        "ptr", function.call_out("ptr", "malloc", ("i64", function.bytes_wanted(op))), op.result.type
+    )
+
+
+def _free(function: LlvmFunction, op: Op) -> None:
+    (memref,) = op.operands
+    function.call_out(
+        "void", "free", ("ptr", function.space_cast(function.type(memref.type), function.name(memref), None))
+    )
+
+
+_WRITERS: dict[str, Writer] = {
+    "gpu.barrier": lambda function, op: function.add("call void @llvm.nvvm.barrier.cta.sync.aligned.all(i32 0)"),
+    "gpu.lane_id": _lane,
+    "gpu.shuffle": _shuffle,
+    "gpu.subgroup_reduce": _reduce,
+    "gpu.printf": _printf,
+    "cf.assert": _fail,
+    "memref.alloc": _allocate,
+    "memref.dealloc": _free,
+}
+
 VENDOR = Vendor(
     triple="nvptx64-nvidia-cuda",
     kernel_convention="ptx_kernel",
     launch_bounds=_launch_bounds,
     read_geometry=_read_geometry,
+    writers=_WRITERS,
     functions=FUNCTIONS,
-    barrier=["call void @llvm.nvvm.barrier.cta.sync.aligned.all(i32 0)"],
+    libraries=LIBDEVICE,
     block_scope="block",
     device_scope="device",
+    line_tables="DebugDirectivesOnly",
+    system_calls=("vprintf", "__assertfail", "malloc", "free", "__nvvm_reflect"),
 )

@@ -3,6 +3,7 @@
 from gpucc.backends.interface import BINARY, BackEnd, Emitted, Request
 from gpucc.backends.llvm import child
 from gpucc.backends.rocdl.chips import CHIPS, target
+from gpucc.backends.rocdl.libraries import ROCM
 from gpucc.backends.tools import skip_validation
 from gpucc.diagnostics import error
 
@@ -30,4 +31,5 @@ BACK_END = BackEnd(
     extensions={BINARY: "hsaco", "asm": "s", "llvm": "ll"},
     emit=_emit,
     prepare=child.start,
+    with_libraries=ROCM.extend,
 )

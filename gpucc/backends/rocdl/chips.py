@@ -4,8 +4,10 @@ import re
 from typing import NamedTuple
 
 from gpucc.backends.llvm.instructions import ROWS
+from gpucc.backends.rocdl.libraries import SOURCE
 from gpucc.backends.rocdl.math import FUNCTIONS
 from gpucc.backends.spelling import natives, rows_of
+from gpucc.ir.types import I32
 from gpucc.names import identifier
 from gpucc.spaces import Space
 from gpucc.target import Limits, Target
@@ -32,6 +34,16 @@ CHIPS = {
 
 SPACES = {Space.DEFAULT: 0, Space.GLOBAL: 1, Space.WORKGROUP: 3, Space.CONSTANT: 4, Space.PRIVATE: 5}
 
+_BROADCASTS = ("gpu.subgroup_broadcast/first_active_lane", "gpu.subgroup_broadcast/specific_lane"), [I32]
+
+_NEEDS_OCKL = f"needs AMD's library ockl, as NVIDIA targets do not. Pass --device-libs auto or a folder; {SOURCE}"
+_LACKS = {
+    "gpu.printf": "printing " + _NEEDS_OCKL,
+    **dict.fromkeys(
+        ("memref.alloc", "memref.dealloc"), "its buffer has no fixed size or escapes, and a heap " + _NEEDS_OCKL
+    ),
+}
+
 _STACK_RESERVE = 1 << 10  # of private memory, for what LLVM adds to a frame
 
 
@@ -46,4 +58,13 @@ def _entry_name(name: str) -> str:
 def target(name: str) -> Target:
     chip = CHIPS[name]
     limits = Limits(block=(1024, 1024, 1024), threads=1024, shared=chip.shared, private=chip.private - _STACK_RESERVE)
-    return Target(name, 64, chip.wave_size, SPACES, limits, natives(*ROWS, *rows_of(FUNCTIONS)), _entry_name)
+    return Target(
+        name,
+        64,
+        chip.wave_size,
+        SPACES,
+        limits,
+        natives(*ROWS, *rows_of(FUNCTIONS), _BROADCASTS),
+        _entry_name,
+        lacks=_LACKS,
+    )

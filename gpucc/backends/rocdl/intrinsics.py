@@ -3,15 +3,20 @@
 import math
 from collections.abc import Sequence
 
-from gpucc.backends.llvm.function import LlvmFunction, address_space
+from gpucc.backends.llvm.function import LlvmFunction, Writer
+from gpucc.backends.llvm.unit import address_space
 from gpucc.backends.llvm.vendor import Vendor
+from gpucc.backends.rocdl.libraries import CODE_OBJECT_VERSION, ROCM
 from gpucc.backends.rocdl.math import FUNCTIONS
+from gpucc.ir.nodes import Op
 from gpucc.spaces import Space
 
 _IDS = {"gpu.thread_id": "workitem", "gpu.block_id": "workgroup"}
 
 # Among a kernel's hidden arguments, since code object version 5: the offset of x, and the bytes of each axis.
 _HIDDEN = {"gpu.grid_dim": (0, 4), "gpu.block_dim": (12, 2)}
+
+_PACKET = 7  # the values in one call of ockl's printf
 
 
 def _read_geometry(function: LlvmFunction, op: str, axis: str, known: str) -> str:
@@ -32,19 +37,95 @@ def _launch_bounds(block_size: Sequence[int] | None, most: int) -> str:
     return f'{uniform} "amdgpu-flat-work-group-size"="{threads},{threads}" !reqd_work_group_size !{{{required}}}'
 
 
+def _barrier(function: LlvmFunction, op: Op) -> None:
+    function.add('fence syncscope("workgroup") release')
+    function.add("call void @llvm.amdgcn.s.barrier()")
+    function.add('fence syncscope("workgroup") acquire')
+
+
+def _lane(function: LlvmFunction, op: Op) -> str:
+    size = function.target.subgroup_size
+    below = function.define("call range(i32 0, 33) i32 @llvm.amdgcn.mbcnt.lo(i32 -1, i32 0)")
+    if size == 64:
+        below = function.define(f"call range(i32 0, 64) i32 @llvm.amdgcn.mbcnt.hi(i32 -1, i32 {below})")
+    return function.define(f"zext i32 {below} to i64")
+
+
+def _shuffle(function: LlvmFunction, op: Op) -> Sequence[str]:
+    """The nearer the lane, the cheaper the way: within four, an instruction's own operand can come from there."""
+    value, lane = function.typed(op.operands[0]), function.name(op.operands[1])
+    distance = op.operands[1].constant or 0 if op.props["mode"] == "xor" else None
+    if distance is not None and distance < 4:
+        quad = sum((position ^ distance) << 2 * position for position in range(4))
+        call = f"update.dpp.i32(i32 poison, {value}, i32 {quad}, i32 15, i32 15, i1 true)"
+    elif distance is not None and distance < 32:
+        call = f"ds.swizzle({value}, i32 {distance << 10 | 31})"  # the masks to xor and to and with
+    else:
+        if distance:
+            lane = function.define(f"xor i32 {function.define(f'trunc i64 {_lane(function, op)} to i32')}, {distance}")
+        call = f"ds.bpermute(i32 {function.define(f'shl i32 {lane}, 2')}, {value})"
+    return function.define(f"call i32 @llvm.amdgcn.{call}"), "poison"
+
+
+def _broadcast(function: LlvmFunction, op: Op) -> str:
+    name = "readlane" if op.operands[1:] else "readfirstlane"
+    return function.define(f"call i32 @llvm.amdgcn.{name}.i32({function.typed(*op.operands)})")
+
+
+def _active_lanes(function: LlvmFunction, op: Op) -> str:
+    type = function.type(op.result.type)
+    return function.define(f"call {type} @llvm.amdgcn.ballot.{type}(i1 true)")
+
+
+def _printf(function: LlvmFunction, op: Op) -> None:
+    """A message is the format and then the values, as 64 bits each, in packets. The last one says that it is."""
+    (format, size), words = function.unit.string(op.props["format"]), []
+    for value in op.operands:
+        cast = "zext" if value.type.bits < 64 else "bitcast"
+        words.append(("i64", function.define(f"{cast} {function.typed(value)} to i64")))
+    message = "i64", function.call_out("i64", "__ockl_printf_begin", ("i64", "0"))
+    text = ("ptr", format), ("i64", str(size)), ("i32", str(int(not words)))
+    message = "i64", function.call_out("i64", "__ockl_printf_append_string_n", message, *text)
+    while words:
+        packet, words = words[:_PACKET], words[_PACKET:]
+        values = ("i32", str(len(packet))), *packet, *[("i64", "0")] * (_PACKET - len(packet))
+        message = (
+            "i64",
+            function.call_out("i64", "__ockl_printf_append_args", message, *values, ("i32", str(int(not words)))),
+        )
+
+
+def _allocate(function: LlvmFunction, op: Op) -> str:
+    return function.call_out(function.type(op.result.type), "__ockl_dm_alloc", ("i64", function.bytes_wanted(op)))
+
+
+def _free(function: LlvmFunction, op: Op) -> None:
+    function.call_out("void", "__ockl_dm_dealloc", ("i64", function.address_of(op)))
+
+
+_WRITERS: dict[str, Writer] = {
+    "gpu.barrier": _barrier,
+    "gpu.lane_id": _lane,
+    "gpu.shuffle": _shuffle,
+    "gpu.subgroup_broadcast": _broadcast,
+    "gpu.subgroup_reduce": _active_lanes,
+    "gpu.printf": _printf,
+    "cf.assert": lambda function, op: function.add("call void @llvm.trap()"),
+    "memref.alloc": _allocate,
+    "memref.dealloc": _free,
+}
+
 VENDOR = Vendor(
     triple="amdgcn-amd-amdhsa",
     kernel_convention="amdgpu_kernel",
     launch_bounds=_launch_bounds,
     read_geometry=_read_geometry,
+    writers=_WRITERS,
     functions=FUNCTIONS,
-    barrier=[
-        'fence syncscope("workgroup") release',
-        "call void @llvm.amdgcn.s.barrier()",
-        'fence syncscope("workgroup") acquire',
-    ],
+    libraries=ROCM,
     block_scope="workgroup",
     device_scope="agent",
+    line_tables="LineTablesOnly",
     public_visibility="protected",  # nothing can take its place, so the code needs no table of addresses
-    module_flags=['i32 1, !"amdhsa_code_object_version", i32 500'],  # ROCm loads version 6 only from 6.3 on
+    module_flags=[f'i32 1, !"amdhsa_code_object_version", i32 {CODE_OBJECT_VERSION}'],
 )

@@ -13,6 +13,7 @@ from gpucc.ir.numbers import align_up, unsigned
 _PAGE = 0x1000
 
 R_AMDGPU_ABS64, R_AMDGPU_RELATIVE64 = 3, 13
+_ABSOLUTE = {R_AMDGPU_ABS64: 8, 6: 4}  # the bytes of that, and of R_AMDGPU_ABS32
 
 # The relocations that store (symbol + addend - place): how far it is shifted right, and its bytes.
 _RELATIVE = {4: (0, 4), 5: (0, 8), 10: (0, 4), 11: (32, 4)}  # R_AMDGPU_REL32, REL64, REL32_LO and REL32_HI
@@ -24,6 +25,14 @@ class UndefinedSymbol(Exception):
 
 def link(object_file: bytes) -> bytes:
     return _Linker(object_file).link()
+
+
+def _is_loaded(section: Section) -> bool:
+    return bool(section.flags & elf.SHF_ALLOC)
+
+
+def _is_kept(section: Section) -> bool:
+    return _is_loaded(section) or section.name.startswith(b".debug_")
 
 
 def _permissions(section: Section) -> int:
@@ -40,7 +49,7 @@ class _Linker:
         self._relocations = [
             (self._input[section.info], offset, type, symbol, addend)
             for section in self._input
-            if section.type == elf.SHT_RELA and self._input[section.info].flags & elf.SHF_ALLOC
+            if section.type == elf.SHT_RELA and _is_kept(self._input[section.info])
             for offset, type, symbol, addend in elf.RELOCATION.iter_unpack(section.data)
         ]
         self._dynsym = Section(b".dynsym", elf.SHT_DYNSYM, elf.SHF_ALLOC, 8, elf.SYMBOL.size)
@@ -54,12 +63,15 @@ class _Linker:
         self._hash.link = self._rela.link = self._dynsym
         self._symtab.link = self._strtab
 
-        has_pointers = any(type == R_AMDGPU_ABS64 for _, _, type, _, _ in self._relocations)
+        has_pointers = any(
+            type == R_AMDGPU_ABS64 and _is_loaded(section) for section, _, type, _, _ in self._relocations
+        )
         made = [self._dynsym, self._hash, self._dynstr, *[self._rela] * has_pointers, self._dynamic]
-        loaded = made + [section for section in self._input if section.flags & elf.SHF_ALLOC]
+        loaded = made + list(filter(_is_loaded, self._input))
         loaded.sort(key=lambda s: (_permissions(s), s.type != elf.SHT_NOTE, s.type == elf.SHT_NOBITS))
         self._loaded = loaded
-        self._output = [Section(b"", 0, alignment=0), *loaded, self._symtab, self._strtab, self._shstrtab]
+        debug = [section for section in self._input if _is_kept(section) and not _is_loaded(section)]
+        self._output = [Section(b"", 0, alignment=0), *loaded, *debug, self._symtab, self._strtab, self._shstrtab]
         self._numbers = {section: number for number, section in enumerate(self._output)}
 
     def link(self) -> bytes:
@@ -114,15 +126,17 @@ class _Linker:
     def _relocate(self) -> None:
         for section, offset, type, symbol, addend in self._relocations:
             place, value = section.address + offset, self._address(self._symbols[symbol]) + addend
-            if type == R_AMDGPU_ABS64:  # only the loader knows where the object will be
+            if type == R_AMDGPU_ABS64 and _is_loaded(section):  # only the loader knows where the object will be
                 self._rela.data += elf.RELOCATION.pack(place, R_AMDGPU_RELATIVE64, 0, value)
-            elif type in _RELATIVE:
+                continue
+            if type in _RELATIVE:
                 shift, size = _RELATIVE[type]
-                section.data[offset : offset + size] = unsigned(value - place >> shift, 8 * size).to_bytes(
-                    size, "little"
-                )
+                value = value - place >> shift
+            elif type in _ABSOLUTE and not _is_loaded(section):
+                size = _ABSOLUTE[type]
             else:
                 raise InternalError(f"the linker has no rule for AMDGPU relocation {type}")
+            section.data[offset : offset + size] = unsigned(value, 8 * size).to_bytes(size, "little")
 
     @property
     def _page(self) -> int:
@@ -136,7 +150,7 @@ class _Linker:
             if section.type != elf.SHT_NOBITS:
                 section.size = len(section.data)
                 offset += section.size
-            if section.flags & elf.SHF_ALLOC:
+            if _is_loaded(section):
                 if _permissions(section) != permissions:
                     gap, permissions = gap + self._page, _permissions(section)
                 section.address = section.offset + gap

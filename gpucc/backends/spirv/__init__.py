@@ -16,11 +16,13 @@ def _emit(request: Request) -> Emitted:
         from gpucc.backends.spirv.opencl import write_kernels
 
     module = Module(environment, request.core.target)
+    if request.options.debug:
+        module.describe_source(request.core.module.loc.source.name)
     placements = write_kernels(module, request)
     instructions = module.instructions()
-    outputs = {BINARY: binary(instructions, environment.version, module.bound)}
+    outputs = {BINARY: binary(instructions, module.version, module.bound)}
     if "asm" in request.kinds:
-        outputs["asm"] = assembly(instructions, environment.version)
+        outputs["asm"] = assembly(instructions, module.version)
     if request.options.validate:
         run_tool(request, ("spirv-val", "--target-env", environment.validator_name, "input"), outputs[BINARY])
     return Emitted(outputs, module.requirements(), placements)

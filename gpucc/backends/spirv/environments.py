@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from gpucc.backends.spirv.instructions import OPENCL_3_NATIVES, OPENCL_NATIVES, VULKAN_NATIVES
 from gpucc.spaces import Space
-from gpucc.target import Limits, Target
+from gpucc.target import Limits, Printf, Target
 
 VULKAN_SPACES = {
     Space.GLOBAL: "StorageBuffer",
@@ -40,7 +40,7 @@ def _vulkan(validator_name: str, version: tuple[int, int]) -> Environment:
 
 
 def _opencl(validator_name: str) -> Environment:
-    """SPIR-V 1.0 has all that is needed, and every runtime that takes SPIR-V takes that."""
+    """Every runtime that takes SPIR-V takes 1.0. Only subgroup ops need more."""
     return Environment(False, (1, 0), validator_name, OPENCL_SPACES, OPENCL_NATIVES, OPENCL_ADDRESS_SPACES)
 
 
@@ -52,11 +52,21 @@ ENVIRONMENTS = {
     "opencl2.0": _opencl("opencl2.0"),
     "opencl2.1": _opencl("opencl2.1"),
     "opencl2.2": _opencl("opencl2.2"),
-    "opencl3.0": _opencl("spv1.0")._replace(natives=OPENCL_3_NATIVES),
+    "opencl3.0": _opencl("spv1.3")._replace(natives=OPENCL_3_NATIVES),
 }
 
 # The device has the last word. These are what the roomiest common GPUs allow.
 _LIMITS = Limits(block=(1024, 1024, 1024), threads=1024, shared=64 << 10)
+
+_DEBUG_PRINTF = Printf("diouxXaAeEfFgG", {"i64": "l", "f64": "l"})
+
+_LACKS = {
+    **dict.fromkeys(
+        ("memref.alloc", "memref.dealloc"),
+        "its buffer has no fixed size or escapes, so it needs a heap, which only NVIDIA and AMD targets have",
+    ),
+    "memref.extract_aligned_pointer_as_index": "its buffers have no addresses; on NVIDIA, AMD and opencl2.0 they do",
+}
 
 _MAX_NAME = 1024  # characters; an instruction's length is limited
 
@@ -82,6 +92,10 @@ def target(name: str) -> Target:
         mixed_views=not is_shader,
         constant_is_generic=False,
         branches=not is_shader,
+        vector_length=4 if is_shader else 16,
+        clustered_reductions=True,
+        printf=_DEBUG_PRINTF if is_shader else Printf(lengths={"i64": "l"}),
+        lacks=_LACKS,
         recursion=False,
         exact_fma=not is_shader,
         exact_division=False,

@@ -9,7 +9,8 @@ from gpucc.backends.spelling import Functions
 from gpucc.backends.spirv.encoding import Id, Instruction, Operand, enum, number
 from gpucc.backends.spirv.instructions import ATOMICS, CASTS, COMPARISONS, LOGICAL, PLAIN
 from gpucc.backends.spirv.module import Module
-from gpucc.core import accessed, forms
+from gpucc.core import COLLECTIVES, LOADS, STORES, accessed, forms
+from gpucc.diagnostics import Location
 from gpucc.ir.nodes import Op
 from gpucc.ir.types import I1, I32, I64, INDEX, Type
 from gpucc.spaces import Space
@@ -34,6 +35,7 @@ class SpirvFunction(FunctionWriter[Id, Instruction]):
         super().__init__(function, module.target)
         self.inputs: dict[Id, None] = {}  # the built-in variables that it reads
         self._locals: list[Instruction] = []
+        self._marked: tuple[Id, Location] | None = None  # the block and the place of the last OpLine
 
     @abstractmethod
     def address(self, op: Op) -> Id:
@@ -42,6 +44,9 @@ class SpirvFunction(FunctionWriter[Id, Instruction]):
     @abstractmethod
     def other(self, op: Op) -> Sequence[Id]:
         """Writes an op that gives a memref, or a call."""
+
+    @abstractmethod
+    def printf(self, op: Op) -> None: ...
 
     def finish(self, result: Id, returns: Id, params: Sequence[tuple[Id, Id]]) -> None:
         """Adds the function to the module. Each parameter is its id and its type."""
@@ -57,6 +62,12 @@ class SpirvFunction(FunctionWriter[Id, Instruction]):
                 module.code.append(Instruction("OpPhi", operands, name, module.type(phi_type)))
             module.code += block.code
         module.code.append(Instruction("OpFunctionEnd"))
+
+    def add(self, line: Instruction) -> None:
+        if self.module.source and self._marked != (here := (self.blocks[-1].label, self.location)):
+            self._marked, (_, row, column) = here, self.location.source.place(self.location.offset)
+            super().add(Instruction("OpLine", (self.module.source, number(row), number(column))))
+        super().add(line)
 
     def do(self, name: str, *operands: Operand) -> None:
         self.add(Instruction(name, operands))
@@ -93,11 +104,22 @@ class SpirvFunction(FunctionWriter[Id, Instruction]):
             return [self.compute(op)]
         if name in _BUILTINS:
             return [self.geometry(op)]
-        if name == "memref.load":
+        if name in COLLECTIVES:
+            from gpucc.backends.spirv import subgroups
+
+            return subgroups.write(self, op)
+        if name == "vector.to_elements":
+            type, vector = self.module.type(op.result.type), self.name(op.operands[0])
+            return [self.define("OpCompositeExtract", type, vector, number(at)) for at in range(len(op.results))]
+        if name == "vector.from_elements":
+            return [self.define("OpCompositeConstruct", self.module.type(op.result.type), *self.all_names(op.operands))]
+        if name in LOADS:
             return [self.define("OpLoad", self.module.type(op.result.type), self.address(op), *self.access_options(op))]
         if name == "memref.atomic_rmw":
             return [self._atomic(ATOMICS[forms(op)[0]], op, self._ordering(op), self.name(op.operands[0]))]
-        if name == "memref.store":
+        if name == "gpu.printf":
+            self.printf(op)
+        elif name in STORES:
             self.do("OpStore", self.address(op), self.name(op.operands[0]), *self.access_options(op))
         elif name == "gpu.barrier":
             self.barrier()
@@ -122,34 +144,39 @@ class SpirvFunction(FunctionWriter[Id, Instruction]):
             return self.define(COMPARISONS[name][op.props["predicate"]], type, *operands)
         return self.define(LOGICAL[name] if op.result.type is I1 and name in LOGICAL else PLAIN[name], type, *operands)
 
-    def geometry(self, op: Op) -> Id:
-        vector = self.module.vector(INDEX, 3)
-        variable = self.module.builtin(_BUILTINS[op.name], vector)
+    def read_builtin(self, name: str, type: Id) -> Id:
+        variable = self.module.builtin(name, type)
         self.inputs[variable] = None
-        loaded, axis = self.define("OpLoad", vector, variable), "xyz".index(op.props["dimension"])
+        return self.define("OpLoad", type, variable)
+
+    def geometry(self, op: Op) -> Id:
+        loaded, axis = (
+            self.read_builtin(_BUILTINS[op.name], self.module.vector(INDEX, 3)),
+            "xyz".index(op.props["dimension"]),
+        )
         return self.define("OpCompositeExtract", self.module.type(INDEX), loaded, number(axis))
 
     def access_options(self, op: Op) -> Sequence[Operand]:
         return ()
 
-    def _word(self, kind: str, *names: str) -> Id:
+    def word(self, kind: str, *names: str) -> Id:
         """Scopes and memory semantics are passed as constants."""
         return self.module.constant(I32, enum(kind, *names).words[0])
 
     def barrier(self) -> None:
-        scope = self._word("Scope", "Workgroup")
-        semantics = self._word("MemorySemantics", self.BARRIER_ORDER, "WorkgroupMemory", self.GLOBAL_MEMORY)
+        scope = self.word("Scope", "Workgroup")
+        semantics = self.word("MemorySemantics", self.BARRIER_ORDER, "WorkgroupMemory", self.GLOBAL_MEMORY)
         self.do("OpControlBarrier", scope, scope, semantics)
 
     def _ordering(self, op: Op) -> Id:
         if not self.module.environment.ordered_atomics:
-            return self._word("MemorySemantics")
-        return self._word("MemorySemantics", "AcquireRelease", "WorkgroupMemory", self.GLOBAL_MEMORY)
+            return self.word("MemorySemantics")
+        return self.word("MemorySemantics", "AcquireRelease", "WorkgroupMemory", self.GLOBAL_MEMORY)
 
     def _atomic(self, name: str, op: Op, *operands: Id) -> Id:
         if op.result.type is I64:
             self.module.require("Int64Atomics")
-        scope = self._word("Scope", "Workgroup" if accessed(op)[0].memref.space is Space.WORKGROUP else "Device")
+        scope = self.word("Scope", "Workgroup" if accessed(op)[0].memref.space is Space.WORKGROUP else "Device")
         return self.define(name, self.module.type(op.result.type), self.address(op), scope, *operands)
 
     def atomic_load(self, op: Op) -> Id:
@@ -157,6 +184,6 @@ class SpirvFunction(FunctionWriter[Id, Instruction]):
         return self.define("OpLoad", self.module.type(op.result.type), self.address(op))
 
     def compare_and_swap(self, op: Op, expected: Id, new: Id) -> tuple[Id, Id]:
-        relaxed = self._word("MemorySemantics")
+        relaxed = self.word("MemorySemantics")
         seen = self._atomic("OpAtomicCompareExchange", op, self._ordering(op), relaxed, new, expected)
         return seen, self.define("OpINotEqual", self.module.type(I1), seen, expected)

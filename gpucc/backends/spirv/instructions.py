@@ -2,7 +2,7 @@
 
 from gpucc.backends.spelling import natives, rows_of, table
 from gpucc.backends.spirv.math import GLSL_FUNCTIONS, OPENCL_FUNCTIONS
-from gpucc.ir.types import BF16, F16, F32, F64, I1, I32, I64, INTEGERS
+from gpucc.ir.types import BF16, F16, F32, F64, I1, I32, I64, INDEX, INTEGERS
 
 _INTEGER = table(
     "arith.addi=OpIAdd arith.subi=OpISub arith.muli=OpIMul arith.divsi=OpSDiv arith.divui=OpUDiv arith.remui=OpUMod"
@@ -40,6 +40,22 @@ ATOMICS = table(
     "memref.atomic_rmw/",
 )
 
+SUBGROUP_IDS = table(
+    "lane_id=SubgroupLocalInvocationId subgroup_id=SubgroupId subgroup_size=SubgroupSize num_subgroups=NumSubgroups",
+    "gpu.",
+)
+INTEGER_REDUCTIONS = table(
+    "add=OpGroupNonUniformIAdd mul=OpGroupNonUniformIMul and=OpGroupNonUniformBitwiseAnd or=OpGroupNonUniformBitwiseOr"
+    " xor=OpGroupNonUniformBitwiseXor minsi=OpGroupNonUniformSMin minui=OpGroupNonUniformUMin"
+    " maxsi=OpGroupNonUniformSMax maxui=OpGroupNonUniformUMax",
+    "gpu.subgroup_reduce/",
+)
+FLOAT_REDUCTIONS = table("add=OpGroupNonUniformFAdd mul=OpGroupNonUniformFMul", "gpu.subgroup_reduce/")
+UNIFORM_REDUCTIONS = table(
+    "IAdd=OpGroupIAdd FAdd=OpGroupFAdd SMin=OpGroupSMin UMin=OpGroupUMin SMax=OpGroupSMax UMax=OpGroupUMax",
+    "OpGroupNonUniform",
+)
+
 # Extended instructions
 _GLSL_INTEGER = table("arith.minsi=SMin arith.maxsi=SMax arith.minui=UMin arith.maxui=UMax math.absi=SAbs")
 _GLSL_FLOAT = table(
@@ -65,6 +81,13 @@ _COMMON = (
     (CASTS, (*INTEGERS, *_IEEE)),
     (["arith.bitcast"], [BF16]),  # which is held as its bits
     ((*_ATOMIC_OPS, "math.ctpop"), [I32]),
+    (["gpu.printf"], (I32, I64, F32, F64)),
+)
+_SUBGROUPS = (
+    (SUBGROUP_IDS, [INDEX]),
+    (("gpu.shuffle/idx", "gpu.shuffle/xor", "gpu.subgroup_broadcast/first_active_lane"), [I32]),
+    (INTEGER_REDUCTIONS, (I32, I64)),
+    (FLOAT_REDUCTIONS, (F32, F64)),
 )
 
 # Not all OpenCL runtimes have the library's functions for f16; but fma cannot be done in f32.
@@ -72,12 +95,18 @@ _KERNEL = (
     ((*_OPENCL_INTEGER, "arith.remsi", "math.ctpop"), INTEGERS),
     (_OPENCL_FLOAT, (F32, F64)),
     (["math.fma"], [F16]),
+    (["memref.extract_aligned_pointer_as_index"], [INDEX]),
     *rows_of(OPENCL_FUNCTIONS),
 )
 
 # On Vulkan OpSRem is undefined for a negative operand.
 VULKAN_NATIVES = natives(
-    *_COMMON, (_GLSL_INTEGER, INTEGERS), (_GLSL_FLOAT, _IEEE), (_ATOMIC_OPS, [I64]), *rows_of(GLSL_FUNCTIONS)
+    *_COMMON,
+    *_SUBGROUPS,
+    (_GLSL_INTEGER, INTEGERS),
+    (_GLSL_FLOAT, _IEEE),
+    (_ATOMIC_OPS, [I64]),
+    *rows_of(GLSL_FUNCTIONS),
 )
-OPENCL_3_NATIVES = natives(*_COMMON, *_KERNEL, (_ATOMIC_OPS, [I64]))
+OPENCL_3_NATIVES = natives(*_COMMON, *_KERNEL, *_SUBGROUPS, (_ATOMIC_OPS, [I64]))
 OPENCL_NATIVES = natives(*_COMMON, *_KERNEL)  # spirv-val refuses 64-bit atomics for the versions that it knows

@@ -6,16 +6,17 @@ from gpucc.backends.spirv.encoding import MAX_WORDS, Id, Instruction, Operand, e
 from gpucc.backends.spirv.environments import Environment
 from gpucc.core import Variable
 from gpucc.diagnostics import error
-from gpucc.ir.types import BF16, I1, I32, MemRefType, Type, bits_of
+from gpucc.ir.types import BF16, I1, I32, MemRefType, Type, VectorType, bits_of
 from gpucc.target import Target
 
 _INTEGER_CAPABILITIES = {8: "Int8", 16: "Int16", 64: "Int64"}
 _FLOAT_CAPABILITIES = {16: "Float16", 64: "Float64"}
 
-# The capabilities that need an extension, and the version of SPIR-V that took it in.
+# The capabilities and instruction sets that need an extension, and the version of SPIR-V that took it in.
 _EXTENSIONS = {
     "StorageBuffer8BitAccess": ("SPV_KHR_8bit_storage", (1, 5)),
     "SignedZeroInfNanPreserve": ("SPV_KHR_float_controls", (1, 4)),
+    "NonSemantic.DebugPrintf": ("SPV_KHR_non_semantic_info", (1, 6)),
     "RoundingModeRTE": ("SPV_KHR_float_controls", (1, 4)),
 }
 
@@ -28,7 +29,9 @@ def held_as_float(type: Type) -> bool:
 class Module:
     def __init__(self, environment: Environment, target: Target) -> None:
         self.environment, self.target = environment, target
+        self.version = environment.version
         self.bound = 1
+        self.source: Id = 0  # the name of the file, if there is a line table
         self.code: list[Instruction] = []  # the functions
         self._capabilities: dict[str, None] = {}
         self._extensions: dict[str, None] = {}
@@ -36,6 +39,7 @@ class Module:
         self._memory_model: list[Instruction] = []
         self._entry_points: list[Instruction] = []
         self._modes: list[Instruction] = []
+        self._strings: list[Instruction] = []
         self._names: list[Instruction] = []
         self._decorations: list[Instruction] = []
         self._declarations: list[Instruction] = []
@@ -50,6 +54,7 @@ class Module:
             *self._memory_model,
             *self._entry_points,
             *self._modes,
+            *self._strings,
             *self._names,
             *self._decorations,
             *self._declarations,
@@ -66,12 +71,16 @@ class Module:
     def require(self, *capabilities: str) -> None:
         for capability in capabilities:
             self._capabilities[capability] = None
-            if capability in _EXTENSIONS and self.environment.version < _EXTENSIONS[capability][1]:
-                self._extensions[_EXTENSIONS[capability][0]] = None
+            self._extend_for(capability)
+
+    def _extend_for(self, name: str) -> None:
+        if name in _EXTENSIONS and self.environment.version < _EXTENSIONS[name][1]:
+            self._extensions[_EXTENSIONS[name][0]] = None
 
     def imported(self, name: str) -> Id:
         if name not in self._imports:
             self._imports[name] = self.fresh()
+            self._extend_for(name)
         return self._imports[name]
 
     def memory_model(self, addressing: str, model: str) -> None:
@@ -85,6 +94,15 @@ class Module:
     def execution_mode(self, function: Id, mode: str, *operands: Operand) -> None:
         name = "OpExecutionModeId" if mode.endswith("Id") else "OpExecutionMode"
         self._modes.append(Instruction(name, (function, enum("ExecutionMode", mode), *operands)))
+
+    def text(self, text: str) -> Id:
+        """SPIR-V's strings are UTF-8, so other bytes become question marks."""
+        self._strings.append(Instruction("OpString", [string(text.encode(errors="replace").decode())], self.fresh()))
+        return self._strings[-1].result
+
+    def describe_source(self, name: str) -> None:
+        self.source = self.text(name)
+        self._strings.append(Instruction("OpSource", (enum("SourceLanguage", "Unknown"), number(0), self.source)))
 
     def name(self, target: Id, name: str) -> None:
         self._names.append(Instruction("OpName", (target, string(self.target.entry_name(name)))))
@@ -114,6 +132,8 @@ class Module:
     def _new_type(self, type: Type) -> Id:
         if isinstance(type, MemRefType):
             return self.pointer(self.environment.spaces[type.space], self.type(type.element))
+        if isinstance(type, VectorType):
+            return self.vector(type.element, type.shape[0])
         if type is I1:
             return self.unique("OpTypeBool")
         bits, is_float = bits_of(type, self.target.index_bits), held_as_float(type)
@@ -129,6 +149,8 @@ class Module:
         return self.unique("OpTypePointer", enum("StorageClass", storage), pointee)
 
     def vector(self, element: Type, length: int) -> Id:
+        if length > 4:
+            self.require("Vector16")
         return self.unique("OpTypeVector", self.type(element), number(length))
 
     def array(self, element: Type, length: int) -> Id:

@@ -8,9 +8,9 @@ from gpucc.backends.spirv.function import SpirvFunction
 from gpucc.backends.spirv.instructions import OPENCL
 from gpucc.backends.spirv.math import OPENCL_FUNCTIONS
 from gpucc.backends.spirv.module import Module
-from gpucc.core import WIDEST_ALIGNMENT, Kernel, access_alignment, accessed
+from gpucc.core import WIDEST_ALIGNMENT, Kernel, Variable, access_alignment, accessed, moved_type
 from gpucc.ir.nodes import Op, Value, types_of
-from gpucc.ir.types import I32, MemRefType, Type
+from gpucc.ir.types import I8, I32, MemRefType, Type, VectorType
 from gpucc.spaces import Space
 
 
@@ -75,7 +75,21 @@ class _Function(SpirvFunction):
         return self.define("OpInBoundsPtrAccessChain", self.module.type(memref.type), *self.all_names((memref, index)))
 
     def address(self, op: Op) -> Id:
-        return self._element(*accessed(op))
+        pointer, type, module = self._element(*accessed(op)), moved_type(op), self.module
+        if not isinstance(type, VectorType):
+            return pointer
+        storage = module.environment.spaces[accessed(op)[0].memref.space]
+        return self.define("OpBitcast", module.pointer(storage, module.type(type)), pointer)
+
+    def printf(self, op: Op) -> None:
+        module, data = self.module, op.props["format"].encode(errors="surrogateescape") + b"\0"
+        storage = module.environment.spaces[Space.CONSTANT]
+        text = module.global_array(
+            Variable("format", op.loc, Space.CONSTANT, I8, len(data), 1, data, True, False), storage, I8
+        )
+        start = self.define("OpBitcast", module.pointer(storage, module.type(I8)), text)
+        callee = module.imported(self.EXTENDED_SET), enum(self.EXTENDED_SET, "printf")
+        self.define("OpExtInst", module.type(I32), *callee, start, *self.all_names(op.operands))
 
     def access_options(self, op: Op) -> Sequence[Operand]:
         return enum("MemoryAccess", "Aligned"), number(access_alignment(op))
@@ -86,6 +100,8 @@ class _Function(SpirvFunction):
         if op.name == "func.return":
             self.do("OpReturnValue", self._returned(op))
             return ()
+        if op.name == "memref.extract_aligned_pointer_as_index":
+            return [self.define("OpConvertPtrToU", self.module.type(op.result.type), self.name(op.operands[0]))]
         return [self._memref(op)]
 
     def _call(self, op: Op) -> Sequence[Id]:
@@ -112,8 +128,8 @@ class _Function(SpirvFunction):
             case "memref.memory_space_cast":
                 name = "OpPtrCastToGeneric" if memref.space is Space.DEFAULT else "OpGenericCastToPtr"
                 return self.define(name, type, self.name(op.operands[0]))
-            case "memref.view":
-                pointer = self._element(op.operands[0], op.operands[1])
+            case "memref.view" | "builtin.unrealized_conversion_cast":
+                pointer = self._element(*op.operands[:2]) if op.operands[1:] else self.name(op.operands[0])
                 if type == self.module.type(op.operands[0].type):
                     return pointer
             case "memref.alloca":

@@ -10,13 +10,19 @@ from gpucc.backends.spirv.instructions import GLSL, ROUNDING
 from gpucc.backends.spirv.math import GLSL_FUNCTIONS
 from gpucc.backends.spirv.module import Module, held_as_float
 from gpucc.backends.spirv.vulkan_abi import Specialization, place_params
-from gpucc.core import Kernel, Variable, accessed, allows, root_key, viewed
+from gpucc.core import LOADS, Kernel, Variable, accessed, allows, moved_type, root_key, viewed
+from gpucc.diagnostics import diagnose
 from gpucc.ir.nodes import Op, Value, walk
-from gpucc.ir.types import F16, I32, MemRefType, Type, bytes_of
+from gpucc.ir.types import F16, I32, MemRefType, Type, VectorType, bytes_of
 from gpucc.spaces import Space
 
 _STORAGE_CAPABILITIES = {8: "StorageBuffer8BitAccess", 16: "StorageBuffer16BitAccess"}
 _MAY_ROUND = (*ROUNDING, "arith.truncf", "arith.sitofp", "arith.uitofp", "math.fma", "math.sqrt")
+_PRINTF_SET = "NonSemantic.DebugPrintf"
+_NEEDS_LAYER = (
+    "shows its text on Vulkan only under the validation layer, which the Vulkan SDK and most distributions have:"
+    " run with VK_INSTANCE_LAYERS=VK_LAYER_KHRONOS_validation VK_LAYER_PRINTF_ENABLE=1 VK_LAYER_PRINTF_TO_STDOUT=1"
+)
 _ALL_GLOBALS_LISTED = (1, 4)  # the version of SPIR-V from which an entry point lists more than its inputs
 
 
@@ -29,6 +35,8 @@ def write_kernels(module: Module, request: Request) -> dict[Value, Mapping[str, 
     for kernel in core.kernels:
         placements |= place_params(kernel, core.target, request.warn)
         _Shader(kernel, module, core.variables, placements, specialization).write()
+    if op := next((op for op in walk(core.module) if op.name == "gpu.printf"), None):
+        request.warn(diagnose("warning", op.loc, f"'{op.loc.op_name}' {_NEEDS_LAYER}"))
     return placements
 
 
@@ -115,6 +123,17 @@ class _Shader(SpirvFunction):
             return self._specialization.block_size["xyz".index(op.props["dimension"])]
         return super().geometry(op)
 
+    def printf(self, op: Op) -> None:
+        module = self.module
+        callee = module.imported(_PRINTF_SET), enum(_PRINTF_SET, "DebugPrintf")
+        self.define(
+            "OpExtInst",
+            module.unique("OpTypeVoid"),
+            *callee,
+            module.text(op.props["format"]),
+            *self.all_names(op.operands),
+        )
+
     # Memory
 
     def other(self, op: Op) -> Sequence[Id]:
@@ -123,13 +142,16 @@ class _Shader(SpirvFunction):
 
     def address(self, op: Op) -> Id:
         module, (memref, index) = self.module, accessed(op)
-        root, element = viewed(memref), memref.memref.element
+        root, element = viewed(memref), moved_type(op)
         key = root_key(root), module.type(element)
         if key not in self._arrays:
             self._arrays[key] = self._declare(root, element)
         variable, storage = self._arrays[key]
-        self._writes_buffers |= variable in self._buffers and op.name != "memref.load"
-        path = (self._index(0), self.name(index)) if variable in self._buffers else (self.name(index),)
+        self._writes_buffers |= variable in self._buffers and op.name not in LOADS
+        at = self.name(index)
+        if isinstance(element, VectorType):
+            at = self.define("OpUDiv", module.type(I32), at, self._index(element.shape[0]))
+        path = (self._index(0), at) if variable in self._buffers else (at,)
         return self.define("OpAccessChain", module.pointer(storage, module.type(element)), variable, *path)
 
     def _declare(self, root: Value, element: Type) -> tuple[Id, str]:
@@ -149,11 +171,13 @@ class _Shader(SpirvFunction):
         return variable, storage
 
     def _buffer(self, param: Value, element: Type, storage: str) -> Id:
-        module = self.module
-        if element.bits in _STORAGE_CAPABILITIES:
-            module.require(_STORAGE_CAPABILITIES[element.bits])
+        module, bits = self.module, element.scalar.bits
+        if bits in _STORAGE_CAPABILITIES:
+            module.require(_STORAGE_CAPABILITIES[bits])
         array = module.declare("OpTypeRuntimeArray", module.type(element))
-        module.decorate(array, "ArrayStride", number(element.bits // 8))
+        module.decorate(
+            array, "ArrayStride", number(bits // 8 * (element.shape[0] if isinstance(element, VectorType) else 1))
+        )
         variable = module.variable(storage, module.block([(array, 0)]))
         module.name(variable, param.name)
         module.decorate(variable, "DescriptorSet", number(0))

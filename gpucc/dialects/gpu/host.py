@@ -18,7 +18,14 @@ from gpucc.ir.types import INDEX, TOKEN, join_types
 CONTAINER = "gpu.container_module"
 
 # The ops that give the same values as the arguments of a launch's body, three arguments each.
-LAUNCH_IDS = ("gpu.block_id", "gpu.thread_id", "gpu.grid_dim", "gpu.block_dim", "gpu.cluster_id", "gpu.cluster_dim")
+LAUNCH_IDS = (
+    "gpu.block_id",
+    "gpu.thread_id",
+    "gpu.grid_dim",
+    "gpu.block_dim",
+    "gpu.cluster_id",
+    "gpu.cluster_dim_blocks",
+)
 
 # For each keyword of a launch: its operands' slots, and the positions in LAUNCH_IDS of its ids and its sizes.
 _LEVELS = {"clusters": ("clusterSize", 4, 5), "blocks": ("gridSize", 0, 2), "threads": ("blockSize", 1, 3)}

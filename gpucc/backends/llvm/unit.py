@@ -1,0 +1,88 @@
+"""What the functions of one LLVM module share: declarations, strings and metadata."""
+
+from gpucc.backends.llvm.vendor import Vendor
+from gpucc.core import Core
+from gpucc.diagnostics import Location, error
+from gpucc.ir.attributes import quoted
+from gpucc.ir.nodes import Op, symbol_table
+from gpucc.names import Namespace
+from gpucc.options import Options
+from gpucc.spaces import Space
+from gpucc.target import Target
+
+_DEBUG_FLAGS = 'i32 2, !"Debug Info Version", i32 3', 'i32 7, !"Dwarf Version", i32 4'
+
+
+def symbol(name: str) -> str:
+    return "@" + (name if name.isascii() and name.isidentifier() else quoted(name))
+
+
+def address_space(space: Space, target: Target) -> str:
+    number = target.spaces[space]
+    return f" addrspace({number})" if number else ""
+
+
+def bytes_text(data: bytes) -> str:
+    return 'c"\\' + data.hex("\\") + '"'
+
+
+class Unit:
+    def __init__(self, core: Core, vendor: Vendor, options: Options) -> None:
+        self.target, self.vendor = core.target, vendor
+        self.functions = {**vendor.functions, **(vendor.libraries.math if options.device_libs else {})}
+        self.needs: dict[str, Location] = {}  # the functions that it calls but does not define, and an op that does
+        self._symbols = symbol_table(core.module.body.ops[0])
+        self._names = Namespace(self._symbols)
+        self._declarations: dict[str, str] = {}
+        self._strings: dict[str, str] = {}
+        self._nodes: dict[str, str] = {}
+        self._lines: list[str] = []
+        self.dynamic_shared = self._names.claim("__dynamic_shared")
+        self._file = self._compile_unit = ""
+        if options.debug:
+            self._file = self.node(f'!DIFile(filename: {quoted(core.module.loc.source.name)}, directory: "")')
+            about = f'language: DW_LANG_C, file: {self._file}, producer: "gpucc", emissionKind: {vendor.line_tables}'
+            self._compile_unit = self.node(f"distinct !DICompileUnit({about}, nameTableKind: None)")
+            self._lines.append(f"!llvm.dbg.cu = !{{{self._compile_unit}}}")
+        for flag in (*vendor.module_flags, *_DEBUG_FLAGS * options.debug):
+            self._lines.append(f"!llvm.module.flags = !{{{self.node(f'!{{{flag}}}')}}}")
+
+    def lines(self) -> list[str]:
+        return [*self._declarations.values(), *self._lines, *(f"{name} = {text}" for text, name in self._nodes.items())]
+
+    def node(self, text: str) -> str:
+        return self._nodes.setdefault(text, f"!{len(self._nodes)}")
+
+    def is_external(self, name: str) -> bool:
+        return not self._symbols[name].regions[0]
+
+    def declare(self, name: str, result: str, params: str, location: Location) -> None:
+        """A function of a library's or of the driver's."""
+        text, own = f"declare {result} {symbol(name)}({params}) convergent nobuiltin nounwind", self._symbols.get(name)
+        if (own and not (own.regions and self.is_external(name))) or self._declarations.setdefault(name, text) != text:
+            problem = error(
+                location, f"'{location.op_name}' needs the target's own '{name}', so the input's needs another name"
+            )
+            raise problem.note(own.loc, "it is here") if own else problem
+        self.needs.setdefault(name, location)
+
+    def string(self, text: str) -> tuple[str, int]:
+        """A generic pointer to it, and its bytes with the NUL."""
+        data, space = text.encode(errors="surrogateescape") + b"\0", address_space(Space.GLOBAL, self.target)
+        if text not in self._strings:
+            name = self._strings[text] = symbol(self._names.claim("__text"))
+            self._lines.append(f"{name} = private unnamed_addr{space} constant [{len(data)} x i8] {bytes_text(data)}")
+        return f"addrspacecast (ptr{space} {self._strings[text]} to ptr)", len(data)
+
+    def scope(self, function: Op) -> str:
+        """For the line table, if there is one."""
+        if not self._compile_unit:
+            return ""
+        line, type = function.loc.source.place(function.loc.offset).line, self.node("!DISubroutineType(types: !{})")
+        place = f"scope: {self._file}, file: {self._file}, line: {line}, scopeLine: {line}, unit: {self._compile_unit}"
+        about = f"name: {quoted(function.symbol)}, type: {type}, spFlags: DISPFlagDefinition"
+        return self.node(f"distinct !DISubprogram({about}, {place})")
+
+    def place(self, location: Location, scope: str) -> str:
+        _, line, column = location.source.place(location.offset)
+        return self.node(f"!DILocation(line: {line}, column: {column if column < 1 << 16 else 0}, scope: {scope})")

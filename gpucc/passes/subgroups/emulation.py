@@ -1,0 +1,187 @@
+"""Subgroups of any size, whose lanes meet in workgroup memory.
+
+That takes barriers, which all threads of a block must reach. So where threads may part ways round such an op, they all
+go both ways and stay in each loop until the last is done, and a flag tells each whether it is really there.
+"""
+
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from itertools import groupby
+
+from gpucc.core import COLLECTIVES
+from gpucc.dialects import lookup
+from gpucc.ir.attributes import UNIT
+from gpucc.ir.nodes import Op, Value, types_of, walk
+from gpucc.ir.types import I1, I32, INDEX, MemRefType, Type, flat_memref
+from gpucc.passes import geometry
+from gpucc.passes.builder import Values
+from gpucc.passes.combining import identity
+from gpucc.passes.rewriter import Rewriter
+from gpucc.passes.statement_rules import counted_loop
+from gpucc.passes.structurize import structured
+from gpucc.passes.subgroups.lowering import Lowering
+from gpucc.passes.subgroups.native import Native
+from gpucc.passes.subgroups.uniformity import parting_ops
+from gpucc.spaces import Space
+from gpucc.target import Target
+
+
+def emulated(kernel: Op, target: Target, size: int, name: str) -> list[Op]:
+    """Gives a new global of that name, and the kernel."""
+    x, y, z = kernel.props.get("known_block_size", (target.limits.threads, 1, 1))
+    type = flat_memref(I32, Space.WORKGROUP, x * y * z)
+    props = {"sym_name": name, "sym_visibility": "private", "type": type, "initial_value": UNIT, "alignment": 4}
+    words = Op(lookup("memref.global"), kernel.loc, props=props)
+    kernel = _Loops(structured(kernel, target.index_bits), target.index_bits).run()
+    slow = _Emulation(kernel, target, size, words).run()
+    if target.subgroups and not target.subgroup_size:
+        return [words, _Choice(kernel, target.index_bits).between(Native(kernel, target).run(), slow, size)]
+    return [words, slow]
+
+
+class _Loops(Rewriter):
+    def emit(self, op: Op) -> Values:
+        return counted_loop(self, op) if op.name == "scf.for" else super().emit(op)
+
+
+class _Choice(Rewriter):
+    def between(self, native: Op, slow: Op, size: int) -> Op:
+        """Some devices start a subgroup with each row of a block, or fill fewer lanes than they report."""
+
+        def choose(*args: Value) -> Values:
+            lanes, groups = (self.value(name, (), INDEX) for name in ("gpu.subgroup_size", "gpu.num_subgroups"))
+            are_full = self.compare("eq", groups, self.arith("ceildivui", geometry.thread_count(self), lanes))
+            suits = self.arith("andi", self.compare("uge", lanes, size), are_full)
+            return self.if_else(suits, lambda: self.inline(native.body, args), lambda: self.inline(slow.body, args))
+
+        block = self.block(self.declare(self.function.body.args), choose, "gpu.return")
+        block.ops[:0] = self.prologue
+        return self.function.with_parts(regions=[[block]])
+
+    def emit(self, op: Op) -> Values:
+        if op.name != "memref.alloca":
+            return super().emit(op)
+        self.prologue.append(op)
+        return op.results
+
+
+class _Emulation(Lowering):
+    def __init__(self, kernel: Op, target: Target, size: int, words: Op) -> None:
+        super().__init__(kernel, target, size)
+        self._words = words
+        self._active: Value | None = None  # None where all threads are
+        self._parting = parting_ops(kernel)
+        self._uses = Counter(value for op in walk(kernel) for value in op.operands)
+        self._meeting: set[Op] = set()  # the ops in which lanes meet, and those round them
+        for op in reversed(list(walk(kernel))):
+            inner = (inner for region in op.regions for block in region for inner in block.ops)
+            if (op.name in COLLECTIVES and op.operands) or not self._meeting.isdisjoint(inner):
+                self._meeting.add(op)
+
+    # Meeting
+
+    def _memory(self) -> Value:
+        return self.value("memref.get_global", (), self._words.props["type"], name=self._words.symbol)
+
+    def _collect(self, at: Value) -> Value:
+        self.create("gpu.barrier")
+        word = self.load(self._memory(), at)
+        self.create("gpu.barrier")
+        return word
+
+    def read(self, op: Op, word: Value, lane: Value) -> Value:
+        own = geometry.thread_number(self)
+        self.store(word, self._memory(), own)
+        source = self.arith("addi", self.arith("subi", own, self.identify("gpu.lane_id")), self.resize(lane, INDEX))
+        return self._collect(self.select(self.compare("ult", source, geometry.thread_count(self)), source, own))
+
+    def reduce(self, op: Op, kind: str, value: Value, count: int | None, stride: int) -> Value:
+        count = count or self.size
+        assert count
+        value = self.select(self._active, value, identity(self, kind, value.type)) if self._active else value
+        return self.butterfly(op, kind, value, count, stride, self.among_existing(count * stride))
+
+    def broadcast(self, op: Op, word: Value) -> Value:
+        if op.operands[1:]:
+            return self.read(op, word, self.get(op.operands[1]))
+        return self.read(
+            op, word, self.reduce(op, "minui", self.lane(), None, 1) if self._active else self.const(0, I32)
+        )
+
+    def _any(self, flag: Value) -> Value:
+        """Whether it is set in some thread of the block."""
+        place, is_first = [self._memory(), self.const(0)], self.compare("eq", geometry.thread_number(self), 0)
+        self.if_else(is_first, lambda: self.create("memref.store", [self.const(0, I32), *place]), tuple)
+        self.create("gpu.barrier")
+        self.value("memref.atomic_rmw", [self.resize(flag, I32), *place], I32, kind="ori")
+        return self.compare("ne", self._collect(place[1]), 0)
+
+    # Keeping the threads together
+
+    @contextmanager
+    def _where(self, active: Value | None) -> Iterator[None]:
+        outer, self._active = self._active, active
+        yield
+        self._active = outer
+
+    def _blank(self, type: Type) -> Value:
+        """No poison, since a thread that is not there goes on computing its flag from such values."""
+        return (
+            self.value("ub.poison", (), type)
+            if isinstance(type, MemRefType)
+            else self.from_bits(self.const(0, I32), type)
+        )
+
+    def visit_all(self, ops: Iterable[Op]) -> None:
+        for are_meeting, run in groupby(ops, self._meeting.__contains__):
+            if are_meeting or not self._active:
+                super().visit_all(run)
+            else:
+                self._guard(self._active, list(run))
+
+    def _guard(self, active: Value, ops: list[Op]) -> None:
+        within = Counter(value for top in ops for op in walk(top) for value in op.operands)
+        needed = [value for op in ops for value in op.results if self._uses[value] > within[value]]
+
+        def run() -> Values:
+            with self._where(None):
+                self.visit_all(ops)
+            return self.get_all(needed)
+
+        self.bind(needed, self.if_else(active, run, lambda: [self._blank(value.type) for value in needed]))
+
+    def visit(self, op: Op) -> None:
+        if not op.regions or op not in self._meeting or not (self._active or op in self._parting):
+            return super().visit(op)
+        active = self._active or self.const(1, I1)
+        return self.bind(
+            op.results, self._both_ways(op, active) if op.name == "scf.if" else self._to_the_last(op, active)
+        )
+
+    def _both_ways(self, op: Op, active: Value) -> Values:
+        condition, arms = self.select(active, self.get(op.operands[0]), 0), []
+        for region, taken in zip(op.regions, (condition, self.arith("xori", condition, active)), strict=True):
+            with self._where(taken):
+                arms.append(self.inline(region[0]) if region else ())
+        return [self.select(condition, *pair) for pair in zip(*arms, strict=True)]
+
+    def _to_the_last(self, op: Op, active: Value) -> Values:
+        """The loop also carries whether a thread is still in it, and the results with which it left."""
+        (before,), (after,), count = *op.regions, len(op.operands)
+
+        def test(running: Value, *carried: Value) -> Values:
+            with self._where(running):
+                goes_on, *passed = self.inline(before, carried[:count])
+            results = [self.select(running, *pair) for pair in zip(passed, carried[count:], strict=True)]
+            running = self.select(running, goes_on, 0)
+            return self._any(running), running, *results
+
+        def body(running: Value, *results: Value) -> Values:
+            with self._where(running):
+                return running, *self.inline(after, results), *results
+
+        inits = [active, *self.get_all(op.operands), *(self._blank(result.type) for result in op.results)]
+        types = [I1, *types_of(op.results)]
+        blocks = self.block(self.declare(inits), test, "scf.condition"), self.block([Value(t) for t in types], body)
+        return self.create("scf.while", inits, types, regions=[[block] for block in blocks])[1:]
