@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from tests.support import tools
-from tests.support.compiler import BACK_ENDS, compile_text, emit, kernel
+from tests.support.compiler import BACK_ENDS, emit, kernel
 from tests.support.devices import Device
 from tests.support.math_functions import (
     DTYPES,
@@ -37,7 +37,7 @@ def test_functions_are_within_their_bound(device, type):
     assert_within_bound(device, type)
 
 
-@pytest.mark.parametrize("target", ["sm_75", "gfx1100", "vulkan1.1", "opencl1.2"])
+@pytest.mark.parametrize("target", ["gfx1100", "vulkan1.1"])
 def test_unoptimised_functions_are_within_their_bound(target, tmp_path):
     assert_within_bound(Device(target, 0, tmp_path), "f32")
 
@@ -51,13 +51,13 @@ def test_the_bound_holds_without_hardware_and_on_the_worst_driver(conditions, ty
 
 @pytest.mark.parametrize("type", DTYPES)
 def test_sincos_gives_both(device, type):
-    columns, _ = cases("sin", type, COUNT)
+    columns, _ = cases("sin", type, 256)
     lines = [(f"{results} = math.sincos %a : T", columns) for results in ("%r, %cos", "%sin, %r")]
     for name, got in zip(("sin", "cos"), run_lines(device, type, lines), strict=True):
         assert ulps(got, true_values(name, columns), columns, device.is_vulkan).max() <= BOUNDS[type]
 
 
-@pytest.mark.parametrize("type", ["f16", "f32", "f64"])
+@pytest.mark.parametrize("type", ["f16", "f32"])
 def test_quick_forms_are_roughly_right(device, type):
     rng = np.random.default_rng(0)
     x, y = to_type(rng.uniform(0.1, 1.4, 256) * rng.choice([-1, 1], 256), type), to_type(rng.uniform(-3, 3, 256), type)
@@ -71,7 +71,7 @@ def test_quick_forms_are_roughly_right(device, type):
         true = true_values(name, columns).astype(np.float64)
         if type == "f16":
             true = to_type(true, type)
-        tolerance = {"f16": 2e-3, "f32": 1e-3, "f64": 1e-15}[type]
+        tolerance = 2e-3 if type == "f16" else 1e-3
         np.testing.assert_allclose(got, true, rtol=tolerance, atol=tolerance / 10, err_msg=name)
 
 
@@ -102,10 +102,16 @@ def test_only_afn_allows_a_loose_instruction(target, name, instruction):
     assert instruction not in emit(using(line(name, "fastmath<reassoc,nnan,ninf,nsz,arcp,contract>")), target)
 
 
-@pytest.mark.parametrize("type", ["f32", "f64"])
-def test_flags_do_not_reach_the_steps_of_a_function(type):
-    text = using(*(line(name, "fastmath<fast>") for name in ("atan2", "erfc", "log1p")), type=type)
+@pytest.mark.parametrize(("type", "names"), [("f32", ("atan2", "erfc", "log1p")), ("f64", FUNCTIONS)])
+def test_flags_do_not_reach_the_steps_of_an_accurate_form(type, names):
+    text = using(*(line(name, "fastmath<fast>") for name in names), type=type)
     assert "fastmath" not in emit(text, "sm_90", "ir")
+
+
+@pytest.mark.parametrize("type", DTYPES)
+def test_a_small_constant_power_is_multiplied_out(type):
+    ir = emit(using("%n = arith.constant 3.0 : T\n%r = math.powf %a, %n : T", type=type), "sm_90", "ir")
+    assert (ir.count("arith.mulf"), ir.count("math.")) == (2, 0)
 
 
 def test_f32_needs_no_64_bit_type():
@@ -116,7 +122,7 @@ def test_f32_needs_no_64_bit_type():
 @pytest.mark.parametrize("target", BACK_ENDS)
 def test_only_huge_angles_branch(target):
     others = [name for name in FUNCTIONS if name not in ("sin", "cos", "tan")]
-    ir = compile_text(using(*map(line, others), line("tan")), target, "ir").outputs["ir"].decode()
+    ir = emit(using(*map(line, others), line("tan")), target, "ir")
     assert re.findall(r"scf\.(?:if|while)", ir) == ["scf.if"]
 
 

@@ -10,7 +10,9 @@ import pytest
 from tests.support.compiler import kernel
 from tests.support.math_functions import DTYPES, SPECIAL, WIDE, run_lines, to_type, true_values, ulps, widened
 
-INTEGERS = {"i1": 1, "i8": 8, "i16": 16, "i32": 32, "i64": 64}
+
+def width(type, device):
+    return np.iinfo(device.index).bits if type == "index" else int(type[1:])
 
 
 def as_number(condition):
@@ -60,6 +62,7 @@ def test_constant_exponents(device, type):
         "%n = arith.constant {} : i32\n%r = math.fpowi %a, %n : T, i32",
     )
     checks = list(itertools.product(texts, range(-2, 7)))
+    checks.append(("%n = arith.constant true\n%r = math.fpowi %a, %n : T, i1", -1))
     results = run_lines(device, type, [(text.format(n), [x]) for text, n in checks])
     for (text, n), got in zip(checks, results, strict=True):
         assert ulps(got, true_values("powf", [x, np.full_like(x, n)]), [x], device.is_vulkan).max() <= 4, (text, n)
@@ -79,21 +82,21 @@ def run_power(device, op, base, exponent, bases, powers):
                %r = math.{op} %x, %n : {base if op == "ipowi" else f"{base}, {exponent}"}
                memref.store %r, %bases[%i] : memref<?x{base}>"""
     text = kernel(f"%bases: memref<?x{base}>, %powers: memref<?x{exponent}>", body)
-    return device.run(text, bases, as_integers(powers, exponent), blocks=len(powers))[0]
+    return device.run(text, bases, as_integers(powers, width(exponent, device)), blocks=len(powers))[0]
 
 
-def as_integers(numbers, type):
-    return np.array([n % (1 << INTEGERS[type]) for n in numbers], f"u{max(INTEGERS[type] // 8, 1)}")
+def as_integers(numbers, bits):
+    return np.array([n % (1 << bits) for n in numbers], f"u{max(bits // 8, 1)}")
 
 
 @pytest.mark.parametrize(
     ("type", "exponent"),
-    [("f16", "i16"), ("bf16", "i32"), ("f32", "i1"), *itertools.product(("f32", "f64"), ("i8", "i32", "i64"))],
+    [("f16", "i8"), ("bf16", "i32"), ("f32", "i1"), *itertools.product(("f32", "f64"), ("i32", "i64", "index"))],
 )
 def test_fpowi_keeps_every_digit_of_its_exponent(device, type, exponent):
     eps = float(ml_dtypes.finfo(DTYPES[type]).eps)
     bases = *SPECIAL, 2, -0.5, -1.7, 9.3, 1 + eps, -1 - eps, 1 - eps / 2, -1 + eps
-    x, n = zip(*itertools.product(bases, exponents(INTEGERS[exponent])), strict=True)
+    x, n = zip(*itertools.product(bases, exponents(width(exponent, device))), strict=True)
     x = to_type(x, type)
     got = run_power(device, "fpowi", type, exponent, x.view(f"u{x.itemsize}").copy(), n).view(x.dtype)
     with np.errstate(all="ignore"):
@@ -103,13 +106,13 @@ def test_fpowi_keeps_every_digit_of_its_exponent(device, type, exponent):
     assert errors.max() <= 1, (x[errors.argmax()], n[errors.argmax()])
 
 
-@pytest.mark.parametrize("type", INTEGERS)
+@pytest.mark.parametrize("type", ["i1", "i8", "i32", "i64", "index"])
 def test_ipowi_wraps_and_rounds_towards_zero(device, type):
-    bits = INTEGERS[type]
+    bits = width(type, device)
     bases = [x for x in (0, 1, -1, 2, -2, 3, -7, 100, -(2**31)) if -(1 << bits - 1) <= x < 1 << bits - 1]
     pairs = [(x, n) for x in bases for n in exponents(bits) if x or n >= 0]
     wanted = [pow(x, n, 1 << bits) if n >= 0 else int(math.pow(x, n % 2)) * (abs(x) == 1) for x, n in pairs]
     x, n = zip(*pairs, strict=True)
     assert (
-        run_power(device, "ipowi", type, type, as_integers(x, type), n).tolist() == as_integers(wanted, type).tolist()
+        run_power(device, "ipowi", type, type, as_integers(x, bits), n).tolist() == as_integers(wanted, bits).tolist()
     )

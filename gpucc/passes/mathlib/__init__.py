@@ -48,10 +48,11 @@ def expand_math(b: Builder, op: Op, target: Target) -> Values | None:
     context = Context(b, target, wide, is_quick=wide is F32 and allows(op, "afn"))
     if name in exact.CLASSES:
         return [exact.CLASSES[name](Float(context, operands[0]), 2.0 ** (1 - exponent_bias(type))).value]
+    if name in ("powf", "fpowi") and (n := powers.small_exponent(b, op.operands[1])):
+        return [b.cast("truncf", powers.multiplied_out(Float(context, operands[0]), n).value, type)]
     if wide is not type:
-        return [
-            b.cast("truncf", value, type) for value in b.create(op.name, operands, [F32] * len(op.results), op.props)
-        ]
+        widened = b.create(op.name, operands, [wide] * len(op.results), op.props)
+        return [b.cast("truncf", value, type) for value in widened]
     function = QUICK[name] if context.is_quick and name in QUICK else _FUNCTIONS[name]
     results = function(*((Float if value.type is type else Int)(context, value) for value in operands))
     return [result.value for result in (results if isinstance(results, tuple) else [results])]

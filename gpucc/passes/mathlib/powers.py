@@ -4,6 +4,7 @@ import math
 
 from gpucc.ir.attributes import element_bits
 from gpucc.ir.nodes import Value
+from gpucc.ir.numbers import float_bits, signed
 from gpucc.ir.types import I32, integer
 from gpucc.passes.builder import Builder, Values
 from gpucc.passes.mathlib.exponentials import exp_limit, precise_exp_parts
@@ -12,21 +13,22 @@ from gpucc.passes.mathlib.logarithms import precise_log
 from gpucc.passes.mathlib.pairs import Pair
 from gpucc.passes.mathlib.scaling import scaled
 
-_SMALL_EXPONENTS = range(1, 5)  # multiplying out a higher power could lose more than 4 ULP
+
+def small_exponent(b: Builder, value: Value) -> int | None:
+    """A constant from 1 to 4. Multiplying out a higher power could lose more than 4 ULP."""
+    type, width = value.type, b.bits(value.type)
+    if value.op is None or value.op.name != "arith.constant":
+        return None
+    bits = element_bits(value.op.props["value"].value, type, width)
+    candidates = {float_bits(str(n), type) if type.is_float else n: n for n in range(1, 5)}
+    return candidates.get(signed(bits, width))
 
 
-def _multiplied_out(x: Float, n: int) -> Float:
+def multiplied_out(x: Float, n: int) -> Float:
     if n == 1:
         return x
-    half = _multiplied_out(x, n // 2)
+    half = multiplied_out(x, n // 2)
     return half * half * x if n % 2 else half * half
-
-
-def _is_constant(x: Float | Int, bits: int) -> bool:
-    op, type = x.value.op, x.value.type
-    if op is None or op.name != "arith.constant":
-        return False
-    return element_bits(op.props["value"].value, type, x.context.b.bits(type)) == bits
 
 
 def _magnitude(a: Float, y: Pair) -> Float:
@@ -49,9 +51,6 @@ def _power(x: Float, y: Pair, is_odd: Bool) -> Float:
 
 def powf(x: Float, y: Float) -> Float:
     c = x.context
-    for n in _SMALL_EXPONENTS:
-        if _is_constant(y, c.bits_of(n)):
-            return _multiplied_out(x, n)
     is_whole, half = y.call("trunc").equals(y), 0.5 * y
     # With a larger exponent, every power but that of 1 overflows or underflows.
     result = _power(x, Pair(y.within(4.0**c.digits)), is_whole & half.call("trunc").differs(half))
@@ -60,12 +59,9 @@ def powf(x: Float, y: Float) -> Float:
 
 
 def fpowi(x: Float, n: Int) -> Float:
-    c, bits = x.context, x.context.b.bits(n.value.type)
-    if bits < 32:
-        n, bits = n.resize(I32), 32
-    for small in _SMALL_EXPONENTS:
-        if _is_constant(n, small):
-            return _multiplied_out(x, small)
+    c = x.context
+    bits = max(c.b.bits(n.value.type), 32)
+    n = n.resize(integer(bits))
     is_odd = n.has_bit(0)
     if bits > c.type.bits:  # as in powf, no larger exponent changes the magnitude
         bits = c.type.bits
