@@ -37,6 +37,11 @@ def _from_math(function):
     return lambda x: np.array([function(value) for value in x], WIDE)
 
 
+def _power(x, y):
+    with mp.extraprec(64):  # for y = n / 2 mpmath takes a root first, whose error grows n times
+        return x**y
+
+
 _HALF_LN_2 = math.log(2) / 2
 _EXP_POINTS = _HALF_LN_2, 3 * _HALF_LN_2, 1, 11.09, 17, 37, 87.34, 88.72, 89.41, 103.3, 708.4, 709.78, 710.47, 744.4
 _LOG_POINTS = 1, 0.5**0.5, 2**0.5, 2, 10
@@ -61,7 +66,7 @@ FUNCTIONS = {
     "log10": Function(np.log10, mp.log10, 4, _LOG_POINTS),
     "log1p": Function(np.log1p, mp.log1p, 2, (0.2929, 0.4142, 1)),
     "log2": Function(np.log2, lambda x: mp.log(x, 2), 4, _LOG_POINTS),
-    "powf": Function(np.power, mp.power, 8, _LOG_POINTS, arity=2),
+    "powf": Function(np.power, _power, 8, _LOG_POINTS, arity=2),
     "rsqrt": Function(lambda x: 1 / np.sqrt(x), lambda x: 1 / mp.sqrt(x), 8, (1, 2, 4)),
     "sin": Function(np.sin, mp.sin, 100, _ANGLES),
     "sinh": Function(np.sinh, mp.sinh, 20, _EXP_POINTS),
@@ -210,14 +215,13 @@ def worst_errors(device, type, count):
 @contextmanager
 def changed_target(**facts):
     """Compiles as if the target had none of the math functions, and had these facts."""
-    find = backends.find
+    find, hidden = backends.find, {name + suffix for name in FUNCTIONS for suffix in ("", "/afn")}
 
     def find_changed(name):
         back_end, target = find(name)
         natives = {form: types for form, types in target.natives.items() if form.removeprefix("math.") not in hidden}
         return back_end, target._replace(natives=natives, **facts)
 
-    hidden = {name + suffix for name in FUNCTIONS for suffix in ("", "/afn")}
     with mock.patch.object(backends, "find", find_changed):
         yield
 

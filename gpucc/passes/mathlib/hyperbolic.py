@@ -43,8 +43,7 @@ def _log_with_root(a: Float, addend: int) -> Float:
     c = a.context
     is_large = a > 1 / c.negligible
     total = (Pair(a) * a + addend).sqrt() + a
-    assert total.low is not None
-    chosen = Pair(where(is_large, a, total.high), where(is_large, 0, total.low))
+    chosen = Pair(where(is_large, a, total.high), where(is_large, 0, total.low or 0))
     return where(a < math.inf, log_of_pair(chosen, is_large.choose(c.whole(1), 0)), a)
 
 

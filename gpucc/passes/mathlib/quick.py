@@ -1,4 +1,4 @@
-"""Forms for f32 under `afn`, made of the hardware's approximations. `powers` and `sincos` choose theirs themselves."""
+"""Forms for f32 under `afn`, made of the hardware's approximations. Powers, erf and sincos choose their own."""
 
 import math
 from collections.abc import Callable
