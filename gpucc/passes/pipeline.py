@@ -135,6 +135,7 @@ PIPELINE = (
         "turns shuffles, reductions and broadcasts into those that the target has",
         _ops(*COLLECTIVES),
     ),
+    Pass("sweep", "simplify.sweep", "removes dead code, so that it need not be expanded"),
     Pass(
         "narrow",
         "narrow.hold_narrow_types",

@@ -14,11 +14,19 @@ def simplify(module: Op, target: Target, options: Options) -> Op:
     """At -O0, equal ops stay apart."""
 
     def change(function: Op) -> Op:
-        function = (_Simplifier if options.level else Rewriter)(function, target.index_bits).run()
-        _remove_dead(function.regions[0], set(), _ops_with_effects(function))
-        return function
+        return _swept((_Simplifier if options.level else Rewriter)(function, target.index_bits).run())
 
     return map_functions(module, change)
+
+
+def sweep(module: Op, target: Target, options: Options) -> Op:
+    """For functions that a pass has just made. A counted loop is known to end, and so can go, only before `expand`."""
+    return map_functions(module, _swept)
+
+
+def _swept(function: Op) -> Op:
+    _remove_dead(function.regions[0], set(), _ops_with_effects(function))
+    return function
 
 
 class _Simplifier(Rewriter):

@@ -8,6 +8,7 @@ import pytest
 
 from gpucc.backends.llvm import child
 from gpucc.backends.llvm.module import module_text
+from gpucc.backends.llvm.unit import Unit
 from gpucc.backends.rocdl.chips import CHIPS, target
 from gpucc.backends.rocdl.intrinsics import VENDOR
 from gpucc.backends.rocdl.linker import UndefinedSymbol, link
@@ -70,8 +71,10 @@ def with_globals():
     return kernel("", body, before)
 
 
-def compiled_object(text, level):
-    return object_of(module_text(to_core(load(text), target("gfx90a"), Options(level=level)), VENDOR), level)
+def compiled_object(text, level, debug=False):
+    options = Options(level=level, debug=debug)
+    core = to_core(load(text), target("gfx90a"), options, pytest.fail)
+    return object_of(module_text(core, Unit(core, VENDOR, options)), level)
 
 
 POINTER_IN_DATA = """

@@ -50,7 +50,7 @@ def test_opt_runs_the_passes_that_it_is_given():
     assert (counts("device_calls")[2], counts("device_calls", "-p", "inline")[2]) == (4, 2)
     done = gpucc("opt", "-", "-p", "fuse")
     assert done.returncode == 2
-    assert "unknown pass 'fuse'; the passes are outline, gather, lower" in done.stderr
+    assert "unknown pass 'fuse'; the passes are outline, all-reduce, gather" in done.stderr
 
 
 def test_opt_lists_its_passes_and_shows_each_ones_work():
@@ -60,7 +60,7 @@ def test_opt_lists_its_passes_and_shows_each_ones_work():
         "opt", "-", "-t", "spirv", "-p", "lower,roots", "--print-after-all", "--verify-each", stdin=example("scan")
     )
     ran = re.findall(r"^// After (.*)", done.stderr, re.M)
-    assert ran == ["lower", "outline", "gather", "lower", "buffers", "inline", "flatten", "roots"]
+    assert " ".join(ran) == "lower outline all-reduce gather lower heap buffers inline vectors flatten roots"
     assert done.stderr.endswith(f"// After roots\n{done.stdout}\n")
 
 

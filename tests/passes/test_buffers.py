@@ -1,5 +1,7 @@
 """Attributions, allocas, globals and dynamic shared memory."""
 
+import struct
+
 import numpy as np
 import pytest
 
@@ -192,12 +194,26 @@ def test_dynamic_shared_memory_of_one_type_takes_atomics_and_may_be_empty(device
     assert device.run(text, False, 2**40, np.array(1))[2] == 1
 
 
-def test_vulkan_refuses_a_wide_atomic_on_bytes_of_mixed_types():
+def test_atomics_of_each_width_share_bytes_of_mixed_types(device):
+    """Sixteen threads each set a byte, and add to an i64, an f32 and an i16."""
+    cells = {"i64": (16, "addi"), "f32": (24, "addf"), "i16": (30, "addi")}
     body = """%bytes = gpu.dynamic_shared_memory : memref<?xi8, 3>
-              %cell = memref.view %bytes[%c0][] : memref<?xi8, 3> to memref<i64, 3>
-              memref.store %byte, %bytes[%t] : memref<?xi8, 3>
-              %old = memref.atomic_rmw addi %x, %cell[] : (i64, memref<i64, 3>) -> i64 // here"""
-    assert_refused(kernel("%x: i64, %byte: i8", body), "viewed as other types too", "vulkan1.2")
+              %zero = arith.constant 0 : i8
+              %own = affine.apply affine_map<()[t] -> (t + 16)>()[%t]
+              memref.store %zero, %bytes[%own] : memref<?xi8, 3>
+              gpu.barrier
+              %byte = arith.index_cast %t : index to i8
+              memref.store %byte, %bytes[%t] : memref<?xi8, 3>\n"""
+    for type, (at, kind) in cells.items():
+        body += f"""%at{at} = arith.constant {at} : index
+                    %cell{at} = memref.view %bytes[%at{at}][] : memref<?xi8, 3> to memref<{type}, 3>
+                    %{at} = memref.atomic_rmw {kind} %{type}, %cell{at}[] : ({type}, memref<{type}, 3>) -> {type}\n"""
+    body += """gpu.barrier
+               %all = vector.load %bytes[%c0] : memref<?xi8, 3>, vector<32xi8>
+               vector.store %all, %out[%c0] : memref<32xi8>, vector<32xi8>"""
+    text = kernel("%out: memref<32xi8>, %i64: i64, %f32: f32, %i16: i16", body)
+    out = device.run(text, np.zeros(32, np.int8), 2**40 + 1, 0.5, -3, threads=16, dynamic_shared=32)[0]
+    assert out.tobytes() == bytes(range(16)) + struct.pack("<qfhh", 2**44 + 16, 8, 0, -48)
 
 
 @pytest.mark.parametrize("target", BACK_ENDS)
@@ -207,7 +223,7 @@ def test_vulkan_refuses_a_wide_atomic_on_bytes_of_mixed_types():
         ("memref<4xi32, 3> = dense<1>", "cannot have an initial value"),
         ("memref<4xi32, 5> = uninitialized", "cannot be in private memory"),
         ("memref<4xi32, 7> = uninitialized", "memory space is none of"),
-        ("memref<4xi32> = dense_resource<blob>", "lists its elements"),
+        ("memref<4xi32> = dense_resource<blob>", "lists its scalars"),
     ],
 )
 def test_globals_that_are_refused(target, definition, message):
@@ -220,7 +236,7 @@ def test_globals_that_are_refused(target, definition, message):
 @pytest.mark.parametrize(
     ("type", "definition", "message"),
     [
-        ("memref<4xi32>", "memref.alloc()", "use a private or workgroup memref.alloca"),
+        ("memref<4xi32, 4>", "memref.alloca()", "constant memory, to which nothing can write"),
         ("memref<?xi32, 3>", "memref.alloca(%t)", "needs a fixed size"),
     ],
 )

@@ -57,8 +57,8 @@ def test_a_late_error_names_the_users_op_and_where_it_came_from(target):
 
 @pytest.mark.parametrize("level", [0, 3])
 def test_an_op_whose_result_is_unused_need_not_compile(level):
-    compiled = compile_text(kernel("%x: f32", "%unused = math.exp %x : f32"), "vulkan1.2", "ir", level=level)
-    assert b"math.exp" not in compiled.outputs["ir"]
+    compiled = compile_text(kernel("%x: f32", "%unused = arith.extf %x : f32 to f80"), "vulkan1.2", "ir", level=level)
+    assert b"arith.extf" not in compiled.outputs["ir"]
 
 
 def test_a_vector_or_initial_data_past_its_limit_is_refused():

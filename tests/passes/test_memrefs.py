@@ -188,11 +188,11 @@ def test_narrow_and_wide_scalars_arrive_whole(any_device):
         ("memref<4xf32, 2>", "memory space is none of"),
         ("memref<4xf32, #foo.bar>", "memory space is none of"),
         ("memref<4xf32, 3>", "no host can pass"),
-        ("memref<*xf32>", "needs to know a memref's rank"),
-        ("memref<4xvector<2xf32>>", "elements of vector<2xf32>"),
-        ("memref<8xf32, affine_map<(i) -> (i mod 4)>>", "cannot be written as strides"),
+        ("memref<*xf32>", "needs a rank"),
+        ("memref<4xcomplex<f32>>", "elements of complex<f32>"),
+        ("memref<8xf32, affine_map<(i)[s] -> (i mod 4 + s)>>", "a layout with symbols"),
         ("memref<4294967296x4294967296xf32>", "index can count"),
-        ("i128", "no lowering for its type, i128"),
+        ("i128", "no target computes with i128"),
     ],
 )
 def test_arguments_that_no_kernel_can_take(target, type, message):
@@ -205,9 +205,8 @@ def test_arguments_that_no_kernel_can_take(target, type, message):
     [
         ("memref.store %x, %constant[%t] : memref<4xf32, 4>", "writes to constant memory"),
         ("%m = memref.memory_space_cast %a : memref<4xf32> to memref<4xf32, 3>", "from global memory to workgroup"),
-        ("%n = memref.dim %a, %c2 : memref<4xf32>", "no such dimension"),
+        ("%n = memref.dim %a, %c2 : memref<4xf32> memref.store %x, %a[%n] : memref<4xf32>", "does not have"),
         ("gpu.memcpy %a, %a : memref<4xf32>, memref<4xf32>", "runs on the host"),
-        ("memref.copy %a, %a : memref<4xf32> to memref<4xf32>", "'memref.copy' cannot be compiled"),
     ],
 )
 def test_accesses_that_are_refused(target, line, message):

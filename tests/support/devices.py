@@ -19,14 +19,48 @@ from tests.support.retarget import retarget
 
 SOURCES = Path(__file__).parent / "runtime"
 CPU = "x86-64-v3"
+PRINTING = {  # on Vulkan, as gpucc's warning says
+    "VK_INSTANCE_LAYERS": "VK_LAYER_KHRONOS_validation",
+    "VK_LAYER_PRINTF_ENABLE": "1",
+    "VK_LAYER_PRINTF_TO_STDOUT": "1",
+    "VK_LAYER_PATH": str(tools.VULKAN / "share/vulkan/explicit_layer.d"),
+    "VK_LOADER_LAYERS_DISABLE": "~implicit~",
+}
+
+
+@cache
+def ockl_stand_in():
+    """A folder for --device-libs. The real ockl talks to ROCm, so this one has bodies that retarget.py drops."""
+    folder, words = scratch_folder(), "i64, i32, " + "i64, " * 7 + "i32"
+    headers = ["i64 @__ockl_printf_begin(i64", f"i64 @__ockl_printf_append_args({words}"]
+    headers += ["i64 @__ockl_printf_append_string_n(i64, ptr, i64, i32", "void @__ockl_dm_dealloc(i64"]
+    headers += ["ptr addrspace(1) @__ockl_dm_alloc(i64"]
+    module = 'target triple = "amdgcn-amd-amdhsa"\n@opaque = addrspace(1) global [2 x i64] zeroinitializer\n'
+    tools.run("llvm-as", "-o", folder / "ocml.bc", stdin=module)
+    for header in headers:
+        result, _, rest = header.partition(" @")
+        params = rest.partition("(")[2].split(", ")
+        body = "".join(f"store volatile {type} %{i}, ptr addrspace(1) @opaque\n" for i, type in enumerate(params))
+        end = (
+            "ret void"
+            if result == "void"
+            else f"%r = load volatile {result}, ptr addrspace(1) @opaque\nret {result} %r"
+        )
+        module += f"define {header}) noinline optnone {{\nentry:\n{body}call void @llvm.sideeffect()\n{end}\n}}\n"
+    tools.run("llvm-as", "-o", folder / "ockl.bc", stdin=module)
+    return str(folder)
+
+
+def scratch_folder():
+    folder = Path(tempfile.mkdtemp(prefix="gpucc-tests-"))
+    atexit.register(shutil.rmtree, folder)
+    return folder
 
 
 @cache
 def build(name):
     """Compiles one of the launchers, or for `simt` the object that a kernel is linked with."""
-    folder = Path(tempfile.mkdtemp(prefix="gpucc-tests-"))
-    atexit.register(shutil.rmtree, folder)
-    flags = ["-c"]
+    folder, flags = scratch_folder(), ["-c"]
     if name != "simt":
         prefix, library = (tools.VULKAN, "-lvulkan") if name == "vulkan" else (tools.OPENCL, "-lOpenCL")
         tools.installed(prefix / "packages", "lavapipe" if name == "vulkan" else "a CPU OpenCL runtime")
@@ -54,12 +88,17 @@ class Device:
     def __init__(self, target, level, folder):
         self.target, self.level, self.folder = target, level, folder
         self.is_vulkan = target.startswith("vulkan")
+        self.subgroup_size = (
+            64 if target.startswith("gfx9") else 32 if target.startswith(("sm_", "gfx", "opencl1")) else 8
+        )
+        self.printed = ""  # by the last launch
         self.index = np.int32 if self.is_vulkan else np.int64  # the elements of a memref of `index`
 
     def run(self, text, *args, threads=1, blocks=1, dynamic_shared=0, name=None, **options):
         """Gives the arguments as the launch leaves them. `threads` and `blocks` are a number or three."""
         through_llvm = self.target.startswith(("sm_", "gfx"))
         compiled = compile_text(text, self.target, "bin", *["llvm"] * through_llvm, level=self.level, **options)
+        self._prints = self.is_vulkan and b"DebugPrintf" in compiled.outputs["bin"]
         output = validate(self.target, compiled.outputs["bin"], self.folder)
         kernel = {k["name"]: k for k in compiled.reflection["kernels"]}[name] if name else compiled.kernel
         grid, block = ((sizes, 1, 1) if isinstance(sizes, int) else sizes for sizes in (blocks, threads))
@@ -68,7 +107,8 @@ class Device:
         if not through_llvm:
             return self._launch(file, build("vulkan" if self.is_vulkan else "opencl"), output, kernel["name"])
         program = self._link(retarget(compiled.outputs["llvm"].decode(), kernel["name"]))
-        first, *others = (self._launch(file, program, order) for order in ("forward", "reverse", "interleaved"))
+        orders = "interleaved", "reverse", "forward"
+        *others, first = (self._launch(file, program, self.subgroup_size, order) for order in orders)
         for other in others:
             np.testing.assert_equal(other, first, "the result depends on the order of the threads")
         return first
@@ -91,5 +131,5 @@ class Device:
             "OCL_ICD_VENDORS": str(tools.OPENCL / "etc/OpenCL/vendors"),
             "CL_CONFIG_CPU_TARGET_ARCH": "core-avx2",
         }
-        tools.run(program, path, *args, env=env)
+        self.printed = tools.run(program, path, *args, env=env | (PRINTING if self._prints else {}))
         return file.results(path.read_bytes())

@@ -6,7 +6,7 @@ Address spaces stay as they are: x86-64 treats the low-numbered ones as plain me
 import re
 
 SHARED_GUARD = 256  # as in simt.c
-NAME = r'@(?:[-\w.$]+|"[^"]*")'
+NAME = r'(?<![^\s(,])@(?:[-\w.$]+|"[^"\n]*")'
 STEP = "  call void @simt_step()\n"
 ROW = "{ ptr addrspace(3), i64 }"  # struct variable in simt.c
 
@@ -17,9 +17,12 @@ def retarget(ir, kernel):
     types = [re.match(r"ptr addrspace\(\d+\)|\S+", param)[0] for param in params]
     ir = re.sub(r"^target (datalayout|triple) = .*", "", ir, flags=re.M)
     ir = re.sub(r"^(attributes #\d+) = .*", r"\1 = { nounwind }", ir, flags=re.M)
-    ir = re.sub(r"\b(ptx_kernel|amdgpu_kernel) ", "", ir)
+    ir = re.sub(r"\b(ptx_kernel |amdgpu_kernel |immarg\b)", "", ir)
     ir = re.sub(r"^(?=  store |  %\S+ = (atomicrmw|cmpxchg|load atomic) )", STEP, ir, flags=re.M)
     ir = re.sub(r"@llvm\.((?:nvvm|amdgcn)\.[\w.]+)", lambda name: "@" + name[1].replace(".", "_"), ir)
+    ir = re.sub(r"@(vprintf|__assertfail)\(", r"@nvvm_\1(", ir)
+    ir = re.sub(r"^define internal (.*@)__(ockl_.*\)) [^\n]*\n(?s:.*?)^}", r"declare \1\2", ir, flags=re.M)
+    ir = ir.replace("@__ockl_", "@ockl_")
     ir = guard_shared_memory(prefix_definitions(ir))
     loads = "".join(
         f"  %slot{i} = getelementptr ptr, ptr %all, i64 {i}\n"

@@ -10,7 +10,7 @@ import pytest
 ROOT = Path(__file__).parents[2]
 HOME = Path(os.environ.get("GPUCC_TOOLS", Path.home() / ".cache/gpucc-tools"))  # as in scripts/install-tools
 LLVM = Path(os.environ.get("LLVM_BIN", "/usr/lib/llvm-22/bin"))
-VULKAN, OPENCL, CUDA = (HOME / name for name in ("vulkan", "opencl", "cuda"))
+VULKAN, OPENCL, CUDA, ROCM = (HOME / name for name in ("vulkan", "opencl", "cuda", "rocm"))
 
 
 def lacking(what):

@@ -1,7 +1,8 @@
 // Runs an NVVM or ROCDL kernel that retarget.py has moved to x86-64, each thread of a block as a coroutine.
-// Usage: PROGRAM LAUNCH_FILE forward|reverse|interleaved
+// Usage: PROGRAM LAUNCH_FILE WAVE_SIZE forward|reverse|interleaved
 #include "launch.h"
 #include "instructions.h"
+#include "system_calls.h"
 #include <stdbool.h>
 
 enum { MAX_THREADS = 1024, STACK_BYTES = 512 << 10, PAGE = 4096, SHARED_GUARD = 256, MAX_DYNAMIC_SHARED = 228 << 10 };
@@ -25,13 +26,16 @@ static const struct schedule {
 
 static struct thread {
   uint32_t id[3];
-  enum { READY, AT_BARRIER, DONE } state;
+  enum { READY, AT_WAVE_OP, AT_BARRIER, DONE } state;
   void *stack_pointer;
-  unsigned steps;
+  unsigned steps, lane;
+  const void *site; // of the wave op at which it waits
+  uint64_t members; // the lanes that it waits for, and then those that came
+  uint32_t posted;
 } threads[MAX_THREADS], *self;
 
 static const struct launch *launch;
-static uint32_t block_id[3], thread_count;
+static uint32_t block_id[3], thread_count, wave_size, exchanged[MAX_THREADS];
 static void **arguments, *scheduler_stack_pointer;
 static char *stacks;
 
@@ -53,7 +57,21 @@ void simt_step(void) {
   if (++self->steps >= schedule->slice) suspend(READY);
 }
 
-// The vendors' intrinsics: llvm.nvvm.a.b is nvvm_a_b here. One that is missing fails the link.
+struct lanes {
+  uint64_t active;
+  const uint32_t *value;
+};
+
+// Meets the lanes that `members` names, or else those that come to the same place in the code.
+static struct lanes exchange(const void *site, uint64_t members, uint32_t value) {
+  self->site = site, self->members = members, self->posted = value;
+  suspend(AT_WAVE_OP);
+  return (struct lanes){self->members, exchanged + (self - threads) - self->lane};
+}
+
+#include "waves.h"
+
+// The vendors' other intrinsics: llvm.nvvm.a.b is nvvm_a_b here. One that is missing fails the link.
 
 #define AXES(name, array)                                                                                              \
   uint32_t name##_x(void) { return array[0]; }                                                                         \
@@ -63,6 +81,11 @@ AXES(nvvm_read_ptx_sreg_tid, self->id)
 AXES(nvvm_read_ptx_sreg_ntid, launch->block)
 AXES(nvvm_read_ptx_sreg_ctaid, block_id)
 AXES(nvvm_read_ptx_sreg_nctaid, launch->grid)
+static const uint32_t zeros[3], ones[3] = {1, 1, 1}; // each block is a cluster
+AXES(nvvm_read_ptx_sreg_clusterid, block_id)
+AXES(nvvm_read_ptx_sreg_nclusterid, launch->grid)
+AXES(nvvm_read_ptx_sreg_cluster_ctaid, zeros)
+AXES(nvvm_read_ptx_sreg_cluster_nctaid, ones)
 AXES(amdgcn_workitem_id, self->id)
 AXES(amdgcn_workgroup_id, block_id)
 
@@ -98,11 +121,39 @@ static bool run_threads(void) {
   return preempted;
 }
 
+// Completes the wave op that comes first in the code, among those that every lane they need has reached.
+static bool complete_wave_op(struct thread *wave, unsigned lanes) {
+  uint64_t chosen = 0;
+  const void *chosen_site = NULL;
+  for (struct thread *first = wave; first < wave + lanes; first++) {
+    if (first->state != AT_WAVE_OP || chosen >> first->lane & 1) continue;
+    uint64_t group = 0, alive = 0;
+    for (struct thread *t = wave; t < wave + lanes; t++) {
+      alive |= (uint64_t)(t->state != DONE) << t->lane;
+      group |= (uint64_t)(t->state == AT_WAVE_OP && t->site == first->site && t->members == first->members) << t->lane;
+    }
+    if (!(first->members & alive & ~group) && (!chosen || first->site < chosen_site))
+      chosen = group, chosen_site = first->site;
+  }
+  for (struct thread *t = wave; t < wave + lanes; t++)
+    if (chosen >> t->lane & 1) exchanged[t - threads] = t->posted, t->members = chosen, t->state = READY;
+  return chosen;
+}
+
+static bool complete_wave_ops(void) {
+  bool any = false;
+  for (unsigned first = 0; first < thread_count; first += wave_size)
+    any |= complete_wave_op(threads + first, thread_count - first < wave_size ? thread_count - first : wave_size);
+  return any;
+}
+
 // Called when no thread can run. Returns whether any was waiting at a barrier.
 static bool complete_barrier(void) {
   bool any = false;
-  for (struct thread *t = threads; t < threads + thread_count; t++)
+  for (struct thread *t = threads; t < threads + thread_count; t++) {
+    if (t->state == AT_WAVE_OP) FAIL("thread %ld waits for lanes that never come", t - threads);
     if (t->state == AT_BARRIER) t->state = READY, any = true;
+  }
   return any;
 }
 
@@ -128,17 +179,18 @@ static void run_block(void) {
   for (unsigned i = 0; i < thread_count; i++) {
     void **top = (void **)(stacks + (size_t)(i + 1) * STACK_BYTES);
     top[-2] = thread_main; // where switch_stack returns to, above its six registers
-    threads[i] = (struct thread){.state = READY, .stack_pointer = top - 8};
+    threads[i] = (struct thread){.state = READY, .stack_pointer = top - 8, .lane = i % wave_size};
     split(i, launch->block, threads[i].id);
   }
-  while (run_threads() || complete_barrier()) continue;
+  while (run_threads() || complete_wave_ops() || complete_barrier()) continue;
   for_each_shared(check_guard);
 }
 
 int main(int argc, char **argv) {
   size_t size;
   launch = map_file(argv[1], &size);
-  while (strcmp(schedule->name, argv[2])) schedule++;
+  wave_size = atoi(argv[2]);
+  while (strcmp(schedule->name, argv[3])) schedule++;
   thread_count = launch->block[0] * launch->block[1] * launch->block[2];
   if (thread_count > MAX_THREADS || launch->dynamic_shared > MAX_DYNAMIC_SHARED) LACKS("room for so large a block");
 
