@@ -15,10 +15,12 @@ class Limits(NamedTuple):
     private: int | None = None
     constant: int | None = None
     parameters: int | None = None
+    push_constants: int | None = None  # which take the place of parameters, and are laid out otherwise
 
 
 class Printf(NamedTuple):
     conversions: str = "diouxXcaAeEfFgG"
+    flags: str = "-+ #0"
     lengths: Mapping[str, str] = {"i64": "ll"}  # the modifier that a type needs
 
 
@@ -41,6 +43,7 @@ class Target(NamedTuple):
     dynamic_shared_param: bool = False  # the launch passes dynamic shared memory as a last parameter
     mixed_views: bool = True  # one buffer on the chip can be accessed as several types
     constant_is_generic: bool = True  # a generic pointer can point to constant memory
+    generic_atomics: bool = True  # else not every runtime has atomics through a generic pointer
     branches: bool = True  # control flow need not be structured
     clustered_reductions: bool = False  # an instruction that reduces a subgroup can also reduce its clusters
     vector_length: int = 16  # the most elements that one access can move

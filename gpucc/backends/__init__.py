@@ -15,6 +15,14 @@ def _load(package: str) -> BackEnd:
     return back_end
 
 
+def all_targets() -> list[Target]:
+    return [back_end.target(chip) for back_end in map(_load, _REGISTRY) for chip in back_end.chips]
+
+
+def short_names() -> dict[str, str]:
+    return {package: _load(package).default_chip for package in _REGISTRY}
+
+
 def find(name: str) -> tuple[BackEnd, Target]:
     """Raises LookupError with a message that lists the nearest known targets."""
     packages = [package for package, prefixes in _REGISTRY.items() if name == package or name.startswith(prefixes)]

@@ -6,7 +6,7 @@ from typing import Any
 from gpucc.diagnostics import error
 from gpucc.ir.nodes import Op, Value
 from gpucc.ir.numbers import float_bits, quiet_nan
-from gpucc.ir.types import FLOATS, Type
+from gpucc.ir.types import FLOATS, IntegerType, Type, integer
 from gpucc.passes.builder import Builder
 from gpucc.passes.rewriter import Rewriter
 
@@ -21,7 +21,11 @@ def arith_name(kind: str, type: Type) -> str:
 
 
 def combine(b: Builder, kind: str, so_far: Value, value: Value, **props: Any) -> Value:
-    return value if kind == "assign" else b.arith(arith_name(kind, value.type), so_far, value, **props)
+    if kind == "assign":
+        return value
+    if value.type.is_int or value.type.is_float:
+        return b.arith(arith_name(kind, value.type), so_far, value, **props)
+    return b.from_bits(combine(b, kind, b.signless(so_far), b.signless(value)), value.type)
 
 
 def updated(b: Rewriter, op: Op, old: Value) -> Value:
@@ -36,6 +40,8 @@ def identity(b: Builder, kind: str, type: Type) -> Value:
         return b.const(
             float_bits(str(_FLOAT_IDENTITIES[name]), type) if name in _FLOAT_IDENTITIES else quiet_nan(type), type
         )
+    if isinstance(type, IntegerType) and type.sign:
+        return b.from_bits(identity(b, kind, integer(type.bits)), type)
     if not type.is_int:
         raise error(b.loc, f"'{b.loc.op_name}' cannot be compiled: it needs a value of {type} to start its {kind} from")
     top = 1 << b.bits(type) - 1

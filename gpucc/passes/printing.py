@@ -17,7 +17,7 @@ from gpucc.target import Target
 
 _MOST_VALUES = 32  # as CUDA has it
 _LONGEST = 1 << 15  # characters; one SPIR-V instruction must hold them
-_CONVERSION = r"(?s)%%|(%[-+ #0]*[0-9]*(?:\.[0-9]*)?)(?:hh?|ll?|[jztL])?(.?)"
+_CONVERSION = r"(?s)%%|%([-+ #0]*)([0-9]*(?:\.[0-9]*)?)(?:hh?|ll?|[jztL])?(.?)"
 
 
 def lower_printing(module: Op, target: Target, options: Options) -> Op:
@@ -54,13 +54,14 @@ class _Lowering(Rewriter):
         def fit(match: re.Match[str]) -> str:
             if match[0] == "%%":
                 return match[0]
-            if not match[2] or match[2] not in self._target.printf.conversions:
-                known = ", ".join("%" + letter for letter in self._target.printf.conversions)
-                raise op.error(f"has '{match[0]}' in its format, but {self._target.name} can print only {known}")
+            (flags, sizes, letter), can = match.groups(), self._target.printf
+            if not letter or letter not in can.conversions or flags.strip(can.flags):
+                known = f"the conversions '{can.conversions}' and the flags '{can.flags}'"
+                raise op.error(f"has '{match[0]}' in its format, but {self._target.name} has only {known}")
             if len(values) == len(op.operands):
                 raise op.error(f"has {counted(len(values), 'value')}, which is too few for its format")
-            values.append(self._promoted(op, op.operands[len(values)], match[2]))
-            return match[1] + self._target.printf.lengths.get(values[-1].type.text, "") + match[2]
+            values.append(self._promoted(op, op.operands[len(values)], letter))
+            return f"%{flags}{sizes}{can.lengths.get(values[-1].type.text, '')}{letter.replace('i', 'd')}"
 
         format = re.sub(_CONVERSION, fit, op.props["format"].partition("\0")[0])
         if len(values) > _MOST_VALUES or len(format) > _LONGEST:

@@ -216,3 +216,17 @@ def test_known_sizes_become_constants_and_ranges(target):
 )
 def test_block_sizes_that_are_refused(target, attributes, message):
     assert_refused(sized(attributes), message.format(target), target)
+
+
+@pytest.mark.parametrize("target", BACK_ENDS)
+def test_too_large_a_launch_is_only_a_warning_if_the_kernel_does_nothing(target):
+    text = """func.func @f(%m: memref<index>) {
+      %one = arith.constant 1 : index
+      %many = arith.constant 64 : index
+      gpu.launch blocks(%a, %b, %c) in (%d = %one, %e = %one, %f = %one) // here
+                 threads(%x, %y, %z) in (%g = %many, %h = %many, %i = %one) { WORK gpu.terminator }
+      return
+    }"""
+    assert_refused(text.replace("WORK", "memref.store %x, %m[] : memref<index>"), "needs 4096 threads", target)
+    compiled = compile_text(text.replace("WORK", ""), target, "bin")
+    assert ("needs 4096 threads" in compiled.warnings[0].message, compiled.kernel["block_size"]) == (True, None)

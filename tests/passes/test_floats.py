@@ -9,7 +9,7 @@ from fractions import Fraction
 import numpy as np
 import pytest
 
-from tests.support.compiler import BACK_ENDS, assert_refused, emit, kernel
+from tests.support.compiler import BACK_ENDS, assert_refused, emit, gpucc, kernel
 
 FORMATS = {"f16": (5, 10), "bf16": (8, 7), "f32": (8, 23), "f64": (11, 52)}  # bits of exponent and of mantissa
 INTEGERS = {"i1": 1, "i8": 8, "i16": 16, "i32": 32, "i64": 64}
@@ -351,3 +351,14 @@ def test_fastmath_lets_the_machine_code_fuse(target, sign, is_there_unasked):
 def test_what_cannot_be_done_exactly_is_refused(target, line, type, message):
     body = f"%r = {line} // here\nmemref.store %r, %out[] : memref<{type}>"
     assert_refused(kernel(f"%x: f32, %h: bf16, %out: memref<{type}>", body), message, target)
+
+
+def test_the_fast_math_option_is_the_flags_on_every_op():
+    body = """%p = arith.mulf %x, %x : f32
+              %s = arith.addf %p, %x : f32
+              %r = math.sin %s : f32
+              memref.store %r, %out[] : memref<f32>"""
+    text = kernel("%x: f32, %out: memref<f32>", body)
+    code = gpucc("compile", "-", "-t", "sm_90", "--fast-math", "-o", "-", stdin=text).stdout
+    assert ("fma.rn" in code, "sin.approx" in code, "sin.approx" in emit(text, "sm_90")) == (True, True, False)
+    assert not re.search("nnan|ninf", emit(text, "sm_90", "llvm", fast_math=True))

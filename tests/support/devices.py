@@ -35,7 +35,7 @@ def ockl_stand_in():
     headers = ["i64 @__ockl_printf_begin(i64", f"i64 @__ockl_printf_append_args({words}"]
     headers += ["i64 @__ockl_printf_append_string_n(i64, ptr, i64, i32", "void @__ockl_dm_dealloc(i64"]
     headers += ["ptr addrspace(1) @__ockl_dm_alloc(i64"]
-    module = 'target triple = "amdgcn-amd-amdhsa"\n@opaque = addrspace(1) global [2 x i64] zeroinitializer\n'
+    module = 'target triple = "amdgcn-amd-amdhsa"\n@opaque = internal addrspace(1) global i64 zeroinitializer\n'
     tools.run("llvm-as", "-o", folder / "ocml.bc", stdin=module)
     for header in headers:
         result, _, rest = header.partition(" @")
@@ -47,6 +47,8 @@ def ockl_stand_in():
             else f"%r = load volatile {result}, ptr addrspace(1) @opaque\nret {result} %r"
         )
         module += f"define {header}) noinline optnone {{\nentry:\n{body}call void @llvm.sideeffect()\n{end}\n}}\n"
+    names = ", ".join("ptr @" + header.partition("@")[2].partition("(")[0] for header in headers)
+    module += f'@llvm.used = appending global [{len(headers)} x ptr] [{names}], section "llvm.metadata"\n'
     tools.run("llvm-as", "-o", folder / "ockl.bc", stdin=module)
     return str(folder)
 

@@ -59,7 +59,9 @@ class LaunchFile:
 
     def _value(self, param):
         role, value, size = param["role"], self.args[param["arg"]], SIZES[param["type"]]
-        if role != "value":
+        if role == "value" and "dim" in param:  # an element of a vector, which is given as a tuple
+            value = value[param["dim"]]
+        elif role != "value":
             value = NOT_FOR_ACCESS if role == "allocated" else self.buffers[id(value)].field(role, param.get("dim"))
         if isinstance(value, np.generic) and value.itemsize == size:
             return value.tobytes()

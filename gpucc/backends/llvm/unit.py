@@ -40,7 +40,8 @@ class Unit:
         self.dynamic_shared = self._names.claim("__dynamic_shared")
         self._file = self._compile_unit = ""
         if options.debug:
-            self._file = self.node(f'!DIFile(filename: {quoted(core.module.loc.source.name)}, directory: "")')
+            name = core.module.loc.source.name.replace('"', "'")  # for which ptxas has no escape
+            self._file = self.node(f'!DIFile(filename: {quoted(name)}, directory: "")')
             about = f'language: DW_LANG_C, file: {self._file}, producer: "gpucc", emissionKind: {vendor.line_tables}'
             self._compile_unit = self.node(f"distinct !DICompileUnit({about}, nameTableKind: None)")
             self._lines.append(f"!llvm.dbg.cu = !{{{self._compile_unit}}}")

@@ -5,6 +5,7 @@ It is run by its path and imports nothing of gpucc's, so that it loads while its
 
 import marshal
 import os
+import re
 import sys
 from contextlib import suppress
 from typing import Any
@@ -12,6 +13,7 @@ from typing import Any
 from llvmlite import binding
 
 Library = tuple[str, bytes]  # a path, and the bitcode that is there
+_VERSION_FLAG = r'!"amdhsa_code_object_version", i32 \d+'
 
 
 class Refusal(Exception):
@@ -31,6 +33,9 @@ def _link(module: Any, context: Any, library: Library, only_if_used: bool) -> No
         raise Refusal(path, "", f"this is not bitcode that LLVM 22 reads: {str(problem).splitlines()[-1]}") from None
     if other.triple.partition("-")[0] != module.triple.partition("-")[0]:
         raise Refusal(path, "", f"this bitcode is for {other.triple or 'no target'}, not for {module.triple}")
+    if not only_if_used and "amdgcn" in module.triple:  # clang marks it for a version of code object that may differ
+        (own,) = re.findall(_VERSION_FLAG, str(module))
+        other = binding.parse_assembly(re.sub(_VERSION_FLAG, own, str(other)), context)
     other.triple, other.data_layout = module.triple, module.data_layout
     wanted = {
         function.name: str(function.global_value_type) for function in module.functions if function.is_declaration

@@ -36,7 +36,7 @@ SPACES = {Space.DEFAULT: 0, Space.GLOBAL: 1, Space.WORKGROUP: 3, Space.CONSTANT:
 
 _BROADCASTS = ("gpu.subgroup_broadcast/first_active_lane", "gpu.subgroup_broadcast/specific_lane"), [I32]
 
-_NEEDS_OCKL = f"needs AMD's library ockl, as NVIDIA targets do not. Pass --device-libs auto or a folder; {SOURCE}"
+_NEEDS_OCKL = f"needs AMD's library ockl, so pass --device-libs auto or its folder ({SOURCE}), or use an NVIDIA target"
 _LACKS = {
     "gpu.printf": "printing " + _NEEDS_OCKL,
     **dict.fromkeys(

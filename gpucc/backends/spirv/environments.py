@@ -58,7 +58,7 @@ ENVIRONMENTS = {
 # The device has the last word. These are what the roomiest common GPUs allow.
 _LIMITS = Limits(block=(1024, 1024, 1024), threads=1024, shared=64 << 10)
 
-_DEBUG_PRINTF = Printf("diouxXaAeEfFgG", {"i64": "l", "f64": "l"})
+_DEBUG_PRINTF = Printf("diouxXaAeEfFgG", "0", {"i64": "l"})  # the validation layer warns of %f for f64, but loses %lf
 
 _LACKS = {
     **dict.fromkeys(
@@ -84,13 +84,14 @@ def target(name: str) -> Target:
         index_bits=32 if is_shader else 64,
         subgroup_size=None,
         spaces=environment.spaces,
-        limits=_LIMITS,
+        limits=_LIMITS._replace(push_constants=256) if is_shader else _LIMITS,
         natives=environment.natives,
         entry_name=_entry_name,
         descriptor_abi=False,
         dynamic_shared_param=not is_shader,
         mixed_views=not is_shader,
         constant_is_generic=False,
+        generic_atomics=False,
         branches=not is_shader,
         vector_length=4 if is_shader else 16,
         clustered_reductions=True,

@@ -12,7 +12,7 @@ from gpucc.ir.numbers import align_up
 from gpucc.ir.types import I1, I32, Type
 from gpucc.target import Target
 
-PUSH_BYTES_GUARANTEED, PUSH_BYTES_ALLOWED = 128, 256
+PUSH_BYTES_GUARANTEED = 128
 _DYNAMIC_SHARED_ID = 3  # 0, 1 and 2 are the block size
 
 
@@ -27,8 +27,8 @@ def place_params(kernel: Kernel, target: Target, warn: Report) -> dict[Value, Ma
             placements[param.value] = {"push_offset": align_up(end, size)}
             end = align_up(end, size) + size
     needs = f"needs {end} bytes of push constants"
-    if end > PUSH_BYTES_ALLOWED:
-        raise kernel.function.error(f"{needs}, but {target.name} allows at most {PUSH_BYTES_ALLOWED}")
+    if end > (most := target.limits.push_constants or 0):
+        raise kernel.function.error(f"{needs}, but {target.name} allows at most {most}")
     if end > PUSH_BYTES_GUARANTEED:
         message = f"the kernel '{kernel.name}' {needs}, and Vulkan guarantees only {PUSH_BYTES_GUARANTEED}"
         warn(diagnose("warning", kernel.function.loc, message))

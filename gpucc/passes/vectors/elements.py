@@ -52,7 +52,7 @@ class Unroller(Splitter):
     def part_types(self, type: Type) -> Sequence[Type]:
         assert isinstance(type, VectorType)
         if type.scalable:
-            problem = "no GPU has scalable vectors"
+            problem = "no target has scalable vectors"
         elif length(type) > limits.VECTOR_LENGTH:
             problem = f"it has {length(type)} elements, and the limit is {limits.VECTOR_LENGTH}"
         else:

@@ -188,6 +188,7 @@ static void run_block(void) {
 
 int main(int argc, char **argv) {
   size_t size;
+  setbuf(stdout, NULL); // so that a trap loses nothing
   launch = map_file(argv[1], &size);
   wave_size = atoi(argv[2]);
   while (strcmp(schedule->name, argv[3])) schedule++;

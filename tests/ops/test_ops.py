@@ -1,0 +1,56 @@
+"""Every op runs on every back end and gives upstream's answer, or gets the error that the manual has for it."""
+
+import runpy
+from functools import cache
+
+import numpy as np
+import pytest
+
+from gpucc import dialects
+from tests.ops import samples, upstream
+from tests.support import tools
+from tests.support.devices import ockl_stand_in, scratch_folder
+
+TABLE = runpy.run_path(str(tools.ROOT / "scripts/op_table.py"))
+AT_ONCE = 14  # samples in one kernel
+RUNNABLE = {name: found for name, found in samples.SAMPLES.items() if name != "refused"}
+
+
+@cache
+def expected(file):
+    """For each sample, the memory and the answers."""
+    computed = [sample for sample in RUNNABLE[file] if sample.answers is None]
+    oracle = computed and upstream.library(samples.functions(computed), scratch_folder())
+    found = []
+    for sample in RUNNABLE[file]:
+        found.append(buffers := samples.buffers())
+        if sample.answers is None:
+            upstream.call(oracle[f"sample{computed.index(sample)}"], samples.INTEGERS, samples.FLOATS, *buffers)
+        else:
+            buffers[1][: len(sample.answers)] = sample.answers
+    return found
+
+
+@pytest.mark.parametrize("file", RUNNABLE)
+def test_each_op_gives_upstreams_answer(any_device, file):
+    cases = list(zip(RUNNABLE[file], expected(file), strict=True))
+    options = {"device_libs": ockl_stand_in()} if file == "gpu" and any_device.target.startswith("gfx") else {}
+    if any_device.is_vulkan or any_device.target == "opencl1.2":  # as the manual says
+        cases = [case for case in cases if case[0].op != "memref.extract_aligned_pointer_as_index"]
+    for start in range(0, len(cases), AT_ONCE):
+        chosen, wanted = zip(*cases[start : start + AT_ONCE], strict=True)
+        buffers = [buffer for _ in chosen for buffer in samples.buffers()]
+        _, _, *got = any_device.run(
+            samples.module(chosen), samples.INTEGERS, samples.FLOATS, *buffers, dynamic_shared=8, **options
+        )
+        for sample, (memory, answers), *found in zip(chosen, wanted, got[::2], got[1::2], strict=True):
+            np.testing.assert_array_equal(found[0], memory, sample.op)
+            is_rounded = sample.op.startswith("math.") or sample.op == "arith.divf"
+            np.testing.assert_allclose(found[1], answers, 5e-7 * is_rounded, err_msg=sample.op)
+
+
+def test_the_manual_has_every_op_and_what_each_target_says_to_it():
+    page = (tools.ROOT / "docs/ops.md").read_text()
+    assert page == TABLE["page"](), "run scripts/op_table.py"
+    listed = {name for names in TABLE["rows"]().values() for name in names}
+    assert listed == {name for dialect in dialects.DIALECTS for name in dialects.ops_of(dialect)} - {"gpu.binary"}
