@@ -68,6 +68,8 @@ class _Placer(Rewriter):
             self.copy(op)
 
     def _place(self, op: Op, old: Value, space: Space, sizes: Values, alignment: object) -> None:
+        if op.name in _ALLOCATIONS and op.group("symbolOperands"):
+            raise op.error(f"needs the layout of {old.type} to be fixed, with no symbols")
         if not (fixed := fixed_type(old.memref, sizes)):
             raise op.error(f"needs a fixed size for {old.type}; only gpu.dynamic_shared_memory is sized at the launch")
         if alignment is not None and not (isinstance(alignment, int) and alignment > 0 and alignment.bit_count() == 1):

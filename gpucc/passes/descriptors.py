@@ -71,7 +71,7 @@ def element_bytes(element: Type, index_bits: int) -> int:
 def element_alignment(element: Type, index_bits: int) -> int:
     """A vector is aligned to its rows, if their length is a power of two."""
     row = math.prod(element.shape[-1:]) if isinstance(element, VectorType) else 1
-    return min(element_bytes(element.scalar, index_bits) * (row if row.bit_count() == 1 else 1), WIDEST_ALIGNMENT)
+    return math.gcd(element_bytes(element.scalar, index_bits) * (row if row.bit_count() == 1 else 1), WIDEST_ALIGNMENT)
 
 
 def buffer_alignment(op: Op, type: MemRefType, index_bits: int) -> int:

@@ -6,7 +6,7 @@ from gpucc.options import Options
 from gpucc.passes import float_rules, geometry, integer_rules, statement_rules
 from gpucc.passes.builder import Values
 from gpucc.passes.legality import foreign_type, is_core
-from gpucc.passes.rewriter import Rewriter, map_functions
+from gpucc.passes.rewriter import map_functions
 from gpucc.target import Target
 
 _RULES = {**integer_rules.RULES, **float_rules.RULES, **statement_rules.RULES}
@@ -16,25 +16,19 @@ def expand(module: Op, target: Target, options: Options) -> Op:
     return map_functions(module, lambda function: _Expander(function, target).run())
 
 
-class _Expander(Rewriter):
-    def __init__(self, function: Op, target: Target) -> None:
-        super().__init__(function, target.index_bits)
-        self._target = target
-
+class _Expander(geometry.Sized):
     def emit(self, op: Op) -> Values:
         """An op that no rule takes stays, for the checker to report if it is still needed by then."""
-        if op.name in geometry.BASIC and (value := geometry.known(self, op, self._target)):
-            return [value]
         if op.name in CLUSTER_IDS and "known_cluster_size" in self.function.props:  # however it is launched
             return geometry.in_cluster(self, op) or ()
-        if is_core(op, self._target) or foreign_type(op):
+        if is_core(op, self.target) or foreign_type(op):
             return super().emit(op)
         if folded := self.fold(op):
             return [folded]
         if op.name.startswith("math.") and op.name not in _RULES:
             from gpucc.passes.mathlib import expand_math
 
-            if (results := expand_math(self, op, self._target)) is not None:
+            if (results := expand_math(self, op, self.target)) is not None:
                 return results
         for rule in integer_rules.widen_bools, float_rules.widen_halves, _RULES.get(op.name):
             if rule and (results := rule(self, op)) is not None:

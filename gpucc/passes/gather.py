@@ -151,7 +151,7 @@ def _as_kernel(function: Op, block: Sizes | None, cluster: Sizes | None, target:
     for name, fallback in ("block", block or options.block_size), ("grid", None), ("cluster", cluster):
         if sizes := declared_sizes(function, f"known_{name}_size") or fallback:
             props[f"known_{name}_size"] = sizes
-    if block and props["known_block_size"] is block and min(block) > 0:
+    if block and props["known_block_size"] is block and all(0 < size < 1 << 31 for size in block):
         attrs[FROM_LAUNCH] = UNIT
     elif sizes := props.get("known_block_size"):
         check_block_size(function, sizes, target)

@@ -11,7 +11,6 @@ from gpucc.target import Target
 # The property of a kernel that fixes each size, and so bounds each id.
 _SIZES = {"gpu.block_dim": "known_block_size", "gpu.grid_dim": "known_grid_size"}
 _IDS = {"gpu.thread_id": "known_block_size", "gpu.block_id": "known_grid_size"}
-BASIC = (*_SIZES, *_IDS)
 
 
 def _read(b: Builder, name: str, axis: str) -> Value:
@@ -31,16 +30,23 @@ def thread_number(b: Builder) -> Value:
     return number
 
 
-def known(b: Rewriter, op: Op, target: Target) -> Value | None:
-    """The value of a new op of BASIC, if its kernel fixes that. If not, gives the op the lowest bound there is."""
-    axis, key = "xyz".index(op.props["dimension"]), _SIZES.get(op.name) or _IDS[op.name]
-    size = b.function.props[key][axis] if key in b.function.props else None
-    if size is not None and (op.name in _SIZES or size == 1):
-        return b.const(size if op.name in _SIZES else 0)
-    limit = target.limits.block[axis] if key == "known_block_size" else None
-    if bounds := [bound for bound in (size, limit, op.props.get("upper_bound")) if bound and bound > 0]:
-        op.props = {**op.props, "upper_bound": min(bounds)}
-    return None
+class Sized(Rewriter):
+    """Turns each id and size into a constant if its kernel fixes it, and else gives it the lowest bound there is."""
+
+    def __init__(self, function: Op, target: Target) -> None:
+        super().__init__(function, target.index_bits)
+        self.target = target
+
+    def emit(self, op: Op) -> Values:
+        if key := _SIZES.get(op.name) or _IDS.get(op.name):
+            axis = "xyz".index(op.props["dimension"])
+            size = self.function.props[key][axis] if key in self.function.props else None
+            if size is not None and (op.name in _SIZES or size == 1):
+                return [self.const(size if op.name in _SIZES else 0)]
+            limit = self.target.limits.block[axis] if key == "known_block_size" else None
+            if bounds := [bound for bound in (size, limit, op.props.get("upper_bound")) if bound and bound > 0]:
+                op.props = {**op.props, "upper_bound": min(bounds)}
+        return super().emit(op)
 
 
 def global_id(b: Rewriter, op: Op) -> Values:

@@ -97,7 +97,7 @@ def test_the_death_of_llvm_is_an_error_that_the_next_job_survives(target):
     }[target]
     text = f'target triple = "{triple}"\ndefine i32 @f() {{\n%x = call i32 @{foreign}()\nret i32 %x\n}}'
     with pytest.raises(InternalError, match=r"LLVM died \(Abort.*Cannot select"):
-        child.run(text, triple, target, 0, ["asm"])
+        child.run(text, triple, target, "", 0, ["asm"])
     with pytest.raises(InternalError, match=r"LLVM died \(exit status 1\): RuntimeError"):
-        child.run("nonsense", triple, target, 0, ["asm"])
+        child.run("nonsense", triple, target, "", 0, ["asm"])
     assert "saxpy" in emit(example("saxpy"), target)

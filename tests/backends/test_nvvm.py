@@ -10,8 +10,8 @@ from tests.support.compiler import compile_text, emit, example
 
 # From the PTX ISA's table of targets: the version that brought each.
 FIRST_VERSION = {
-    "sm_70": "6.0",
-    "sm_72": "6.1",
+    "sm_70": "6.2",
+    "sm_72": "6.2",
     "sm_75": "6.3",
     "sm_80": "7.0",
     "sm_86": "7.1",

@@ -52,7 +52,7 @@ def test_llvms_assembler_takes_the_assembly():
 
 
 def object_of(ir, level=3):
-    return child.run(ir, VENDOR.triple, "gfx90a", level, ["object"])["object"]
+    return child.run(ir, VENDOR.triple, "gfx90a", "", level, ["object"])["object"]
 
 
 def handwritten(ir):

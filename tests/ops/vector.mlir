@@ -62,7 +62,7 @@ memref.store %ww, %whole[] : memref<vector<2x4xi32>>
 %r = vector.fma %f, %g, %f : vector<4xf32>
 // == vector.reduction
 %r = vector.reduction <add>, %f, %x : vector<4xf32> into f32
-%r1 = vector.reduction <mul>, %u : vector<4xi32> into i32
+%r1 = vector.reduction <mul>, %u fastmath<fast> : vector<4xi32> into i32
 %r2 = vector.reduction <minui>, %u : vector<4xi32> into i32
 %r3 = vector.reduction <maxsi>, %u, %a : vector<4xi32> into i32
 %r4 = vector.reduction <xor>, %w : vector<8xi32> into i32

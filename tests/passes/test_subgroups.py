@@ -7,6 +7,7 @@ import ml_dtypes
 import numpy as np
 import pytest
 
+from gpucc import backends
 from tests.support.compiler import BACK_ENDS, assert_refused, compile_text, emit, kernel
 
 DTYPES = {"i8": "i1", "i16": "i2", "i32": "i4", "i64": "i8", "f16": "f2", "f32": "f4", "f64": "f8", "i1": "?"}
@@ -236,6 +237,12 @@ def test_shuffles_of_any_width(any_device, width, is_constant):
         np.testing.assert_array_equal(got, shuffled(*case, width, values, size), str(case))
 
 
+def test_a_width_may_be_that_of_a_fixed_block(device):
+    line = "%width = arith.index_cast %row : index to i32\n%r, %ok = gpu.shuffle xor %v, %k33, %width : i32"
+    extra = "kernel attributes {known_block_size = array<i32: 64, 1, 1>}"
+    assert_equal(launch(device, "i32", [line], np.arange(64, dtype="i4"), extra=extra)[0][0], np.arange(64) ^ 33)
+
+
 def test_a_width_that_turns_out_too_large_is_not_silently_wrong(device):
     lines, values = ["%r, %ok = gpu.shuffle xor %v, %k1, %given : i32"], np.arange(128, dtype="i4")
     if device.target.startswith(("sm_", "gfx")):
@@ -372,3 +379,13 @@ def test_a_recursive_function_has_only_the_hardwares_lanes():
     )
     assert_refused(text, "needs 64 lanes, which sm_90 cannot offer to a recursive function", "sm_90")
     assert "ds_bpermute" in emit(text, "gfx90a")
+
+
+@pytest.mark.parametrize("target", [target.name for target in backends.all_targets()])
+def test_every_chip_has_all_that_the_lowerings_use(target):
+    lines = [
+        "%r = gpu.subgroup_reduce add %v : (f32) -> f32",
+        "%r = gpu.subgroup_broadcast %v, first_active_lane : f32",
+    ]
+    lines.append("%r = memref.atomic_rmw addf %v, %in[%c0] : (f32, memref<?xf32>) -> f32")
+    assert compile_text(across("f32", lines, PARTINGS["if"]), target, "bin", level=0).outputs["bin"]

@@ -55,11 +55,13 @@ def start() -> None:
     _child()
 
 
-def run(text: str, triple: str, chip: str, level: int, kinds: list[str], linking: tuple[object, ...] = ()) -> Answer:
+def run(
+    text: str, triple: str, chip: str, features: str, level: int, kinds: list[str], linking: tuple[object, ...] = ()
+) -> Answer:
     """After a death, the next job gets a new child."""
     child = _child()
     try:
-        return child.ask((text, triple, chip, level, kinds, linking))
+        return child.ask((text, triple, chip, features, level, kinds, linking))
     except BaseException:
         _child.cache_clear()
         child.stop()

@@ -33,7 +33,15 @@ def compile_with_llvm(request: Request, vendor: Vendor, kinds: Collection[str]) 
         ]
         provided = [*vendor.system_calls, unit.dynamic_shared]
         linking = list(map(read, options.link)), list(map(read, vendors)), exported, provided
-    answer = child.run(text, vendor.triple, core.target.name, options.level, list(kinds), linking)
+    answer = child.run(
+        text,
+        vendor.triple,
+        core.target.name,
+        vendor.features.get(core.target.name, ""),
+        options.level,
+        list(kinds),
+        linking,
+    )
     if isinstance(answer, dict):
         return answer
     path, name, problem = answer

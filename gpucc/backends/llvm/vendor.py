@@ -24,5 +24,6 @@ class Vendor(NamedTuple):
     device_scope: str
     line_tables: str  # the kind of debug information that has just those
     system_calls: Sequence[str] = ()  # the functions that the driver defines
+    features: Mapping[str, str] = {}  # for the chips whose defaults will not do
     public_visibility: str = ""
     module_flags: Sequence[str] = ()

@@ -77,10 +77,10 @@ def _link_all(
 
 
 def compile_job(
-    text: str, triple: str, chip: str, level: int, kinds: list[str], linking: tuple[Any, ...]
+    text: str, triple: str, chip: str, features: str, level: int, kinds: list[str], linking: tuple[Any, ...]
 ) -> dict[str, bytes]:
     target, context = binding.Target.from_triple(triple), binding.create_context()
-    machine = target.create_target_machine(cpu=chip, opt=level, reloc="pic", codemodel="default")
+    machine = target.create_target_machine(cpu=chip, features=features, opt=level, reloc="pic", codemodel="default")
     module = binding.parse_assembly(f'target datalayout = "{machine.target_data}"\n{text}', context)
     module.name = "gpucc"
     if linking:

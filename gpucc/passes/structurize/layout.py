@@ -133,8 +133,7 @@ class _Layout:
             self._targets[block].jump_from(scope)
 
     def _leave(self, scope: _Scope, operands: Sequence[Value]) -> None:
-        if operands:  # `ub.unreachable` has none, whatever the region gives
-            scope.steps.append(Assign(self._results, operands))
+        scope.steps.append(Assign(self._results, operands))
         self._end.jump_from(scope)
 
     def _add_loop(self, loop: _Node, scope: _Scope) -> None:

@@ -10,6 +10,7 @@ from gpucc.dialects.gpu.kernels import is_kernel
 from gpucc.ir.nodes import Op, symbol_table, walk
 from gpucc.names import Namespace
 from gpucc.options import Options
+from gpucc.passes.geometry import Sized
 from gpucc.passes.rewriter import map_device_modules, with_body
 from gpucc.passes.subgroups.lowering import USUAL_SIZE, lanes_needed
 from gpucc.passes.subgroups.native import Native
@@ -26,9 +27,10 @@ def lower_subgroups(module: Op, target: Target, options: Options) -> Op:
 
 def _lowered(function: Op, target: Target, names: Namespace) -> list[Op]:
     """The function, after any global that it now needs."""
-    needs = {op: lanes_needed(op) for op in walk(function) if op.name in COLLECTIVES}
-    if not needs:
+    if all(op.name not in COLLECTIVES for op in walk(function)):
         return [function]
+    function = Sized(function, target).run()  # a width may be the block's
+    needs = {op: lanes_needed(op) for op in walk(function) if op.name in COLLECTIVES}
     widest = max(needs, key=needs.__getitem__)
     if target.subgroups and needs[widest] <= (target.subgroup_size or 1):
         return [Native(function, target).run()]

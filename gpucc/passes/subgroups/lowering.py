@@ -5,12 +5,12 @@ from functools import partial, reduce
 
 from gpucc.core import COLLECTIVES
 from gpucc.ir.nodes import Op, Value
+from gpucc.ir.numbers import unsigned
 from gpucc.ir.types import F32, I1, I32, I64, INDEX
 from gpucc.passes import geometry
 from gpucc.passes.builder import Values
 from gpucc.passes.combining import combine
 from gpucc.passes.legality import unsupported
-from gpucc.passes.rewriter import Rewriter
 from gpucc.target import Target
 
 USUAL_SIZE = 32
@@ -34,18 +34,22 @@ def _power_of_two(least: int) -> int:
 def lanes_needed(op: Op) -> int:
     if op.name == "gpu.shuffle":
         width = op.operands[2]
-        return 1 if _is_whole(width) else _power_of_two(USUAL_SIZE if width.constant is None else width.constant)
+        return (
+            1
+            if _is_whole(width)
+            else _power_of_two(USUAL_SIZE if width.constant is None else unsigned(width.constant, 32))
+        )
     if op.name == "gpu.subgroup_broadcast" and op.operands[1:]:
         return _power_of_two((op.operands[1].constant or 0) + 1)
     return int(op.props.get("width", 1) * op.props.get("cluster_size", 1) * op.props.get("cluster_stride", 1))
 
 
-class Lowering(Rewriter):
+class Lowering(geometry.Sized):
     """Lanes and sizes are `i32` here."""
 
     def __init__(self, function: Op, target: Target, size: int | None) -> None:
-        super().__init__(function, target.index_bits)
-        self.target, self.size = target, size
+        super().__init__(function, target)
+        self.size = size
 
     def read(self, op: Op, word: Value, lane: Value) -> Value:
         """The word as that lane has it."""
@@ -60,11 +64,6 @@ class Lowering(Rewriter):
 
     def broadcast(self, op: Op, word: Value) -> Value:
         raise NotImplementedError
-
-    def emit(self, op: Op) -> Values:
-        if op.name in geometry.BASIC and (value := geometry.known(self, op, self.target)):
-            return [value]
-        return super().emit(op)
 
     def visit(self, op: Op) -> None:
         if op.name not in COLLECTIVES:
@@ -119,7 +118,7 @@ class Lowering(Rewriter):
             self.arith("addi", self.arith("subi", lane, position), wanted),
             self.compare("ult", wanted, width),
         )
-        if width.constant is None and not is_whole:
+        if op.name == "gpu.shuffle" and op.operands[2].constant is None and not is_whole:  # `lanes_needed` has guessed
             fits = self.compare("ule", width, self.width())
             found = self.arith("andi", found, fits)
             if "cf.assert" in self.target.natives:

@@ -20,7 +20,7 @@ def _fma(b: Unroller, op: Op) -> Values:
 
 
 def _reduction(b: Unroller, op: Op) -> Values:
-    kind, flags = op.props["kind"], {key: value for key, value in op.props.items() if key == "fastmath"}
+    kind, flags = op.props["kind"], {"fastmath": op.props.get("fastmath", ())} if op.result.type.is_float else {}
     steps = list(zip(b.elements(op.operands[0]), b.enabled(length(op.operands[0].type)), strict=True))
     if op.group("acc"):
         total = b.get(op.operand("acc"))
