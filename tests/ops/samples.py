@@ -75,7 +75,7 @@ def read_samples(path):
     return [Sample(op, [float(n) for n in answers.split()] if answers else None, body) for op, answers, body in parts]
 
 
-SAMPLES = {path.stem: read_samples(path) for path in sorted(Path(__file__).parent.glob("*.mlir"))}
+SAMPLES = {path.stem: read_samples(path) for path in sorted(Path(__file__).parent.glob("*.samples"))}
 
 
 def _module(contents):

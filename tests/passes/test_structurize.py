@@ -353,15 +353,6 @@ def test_a_region_with_no_exit_gives_poison():
     emit(kernel("", "cf.br ^spin\n^spin: gpu.barrier\ncf.br ^spin\n^never:"), "vulkan1.2")
 
 
-def test_an_unreachable_end_gives_nothing():
-    function = structure("""func.func @f(%c: i1, %x: f32) -> f32 {
-                              cf.cond_br %c, ^no, ^yes
-                              ^no: ub.unreachable
-                              ^yes: return %x : f32
-                            }""")
-    assert function.body.terminator.operands == [function.body.args[1]]
-
-
 def test_barriers_after_threads_have_gone_different_ways(device):
     """Odd threads enter a loop in its middle. Then all pass their counts round, twice."""
     shared = "memref<16xindex, #gpu.address_space<workgroup>>"

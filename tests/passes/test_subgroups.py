@@ -36,8 +36,8 @@ def across(type, lines, around="{}", before="", extra=""):
             "%ok" in line
         )
     start = f"""%y = gpu.thread_id y
-                %row = gpu.block_dim x
-                %n = affine.apply affine_map<()[x, y, row] -> (y * row + x)>()[%t, %y, %row]
+                %dim = gpu.block_dim x
+                %n = affine.apply affine_map<()[x, y, row] -> (y * row + x)>()[%t, %y, %dim]
                 %i = arith.index_cast %n : index to i32
                 %v = memref.load %in[%n] : memref<?x{type}>\n"""
     start += "".join(f"%k{n} = arith.constant {n} : i32\n" for n in (*range(9), 16, 19, 32, 33, 64))
@@ -238,7 +238,7 @@ def test_shuffles_of_any_width(any_device, width, is_constant):
 
 
 def test_a_width_may_be_that_of_a_fixed_block(device):
-    line = "%width = arith.index_cast %row : index to i32\n%r, %ok = gpu.shuffle xor %v, %k33, %width : i32"
+    line = "%width = arith.index_cast %dim : index to i32\n%r, %ok = gpu.shuffle xor %v, %k33, %width : i32"
     extra = "kernel attributes {known_block_size = array<i32: 64, 1, 1>}"
     assert_equal(launch(device, "i32", [line], np.arange(64, dtype="i4"), extra=extra)[0][0], np.arange(64) ^ 33)
 
