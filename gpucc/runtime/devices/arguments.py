@@ -1,0 +1,67 @@
+"""Turns a launch's arguments into the kernel's parameters, as its reflection lists them."""
+
+from typing import NamedTuple
+
+from gpucc.ir.numbers import align_up
+from gpucc.runtime.devices.device import DeviceError, Json
+from gpucc.runtime.launch import Array, Launch, Memory
+
+WORD = 4  # a narrow atomic swaps the whole word that it is in
+
+
+class Buffer(NamedTuple):
+    """One allocation on the device."""
+
+    data: Array  # the bytes to copy there and back
+    size: int  # whole words, with at least one after each pointer, since no driver takes an empty buffer
+
+
+class Pointer(NamedTuple):
+    buffer: int  # a position in `Arguments.buffers`
+    start: int
+
+
+class Arguments(NamedTuple):
+    buffers: list[Buffer]
+    params: list[tuple[Json, Pointer | bytes]]  # all but `dynamic_shared`, which is last
+
+
+def lay_out(kernel: Json, launch: Launch, alignment: int = 1) -> Arguments:
+    """`alignment` is the device's rule for where a pointer may start within a buffer."""
+    sharers: dict[tuple[int, int], dict[int, Memory]] = {}
+    for position, arg in enumerate(launch.args):
+        if isinstance(arg, Memory):
+            sharers.setdefault((arg.storage.ctypes.data, arg.storage.size), {})[position] = arg
+    buffers: list[Buffer] = []
+    pointers: dict[int, Pointer] = {}
+    for memories in sharers.values():
+        first = min(memories, key=lambda position: memories[position].start)
+        skipped = memories[first].start % alignment  # so that only the distances between pointers matter
+        for position, memory in memories.items():
+            if (memory.start - skipped) % alignment:
+                raise DeviceError(
+                    f"argument {position} starts {memory.start - memories[first].start} bytes after argument {first} in"
+                    f" one buffer, but this device needs a multiple of {alignment}: pass the same start, and an offset"
+                )
+            pointers[position] = Pointer(len(buffers), memory.start - skipped)
+        data, last = memories[first].storage[skipped:], max(pointers[position].start for position in memories)
+        buffers.append(Buffer(data, align_up(max(data.size, last + 1), WORD)))
+    params = [
+        (param, pointers[param["arg"]] if param["type"] == "ptr" else _number(param, launch.args[param["arg"]]))
+        for param in kernel["params"]
+        if param["role"] != "dynamic_shared"
+    ]
+    return Arguments(buffers, params)
+
+
+def _number(param: Json, arg: Memory | Array) -> bytes:
+    role, dim, bits = param["role"], param.get("dim", 0), int(param["type"].lstrip("ibf"))
+    if not isinstance(arg, Memory):
+        return arg.reshape(-1)[dim : dim + 1].tobytes()[: bits // 8]
+    value = arg.offset if role == "offset" else (arg.sizes if role == "size" else arg.strides)[dim]
+    try:
+        return int(value).to_bytes(bits // 8, "little", signed=True)
+    except OverflowError:
+        raise DeviceError(
+            f"argument {param['arg']} has the {role} {value}, which does not fit this target's index of {bits} bits"
+        ) from None

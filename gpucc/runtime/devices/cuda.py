@@ -1,0 +1,150 @@
+"""CUDA's driver API, through NVIDIA's `cuda-bindings`."""
+
+import math
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
+from functools import partial
+from typing import Any
+
+import numpy as np
+from cuda.bindings import driver as cu
+
+from gpucc.backends.nvvm.chips import CHIPS
+from gpucc.runtime.devices.arguments import Arguments, Pointer, lay_out
+from gpucc.runtime.devices.builds import Builds
+from gpucc.runtime.devices.device import Candidate, Device, DeviceError, Json, Limits, Rank
+from gpucc.runtime.launch import Launch
+
+_LOG_BYTES = 1 << 14
+_STREAM = 0  # the default one, which the copies use too
+_CAUSES = {
+    "CUDA_ERROR_ASSERT": "an assert failed in the kernel",
+    "CUDA_ERROR_ILLEGAL_ADDRESS": "the kernel went outside its memory",
+    "CUDA_ERROR_ILLEGAL_INSTRUCTION": "the kernel trapped",
+    "CUDA_ERROR_LAUNCH_FAILED": "the kernel trapped or faulted",
+    "CUDA_ERROR_MISALIGNED_ADDRESS": "the kernel made a misaligned access",
+    "CUDA_ERROR_NO_DEVICE": "there is no NVIDIA GPU, or CUDA_VISIBLE_DEVICES hides it",
+    "CUDA_ERROR_OUT_OF_MEMORY": "the GPU has too little free memory",
+    "CUDA_ERROR_UNSUPPORTED_PTX_VERSION": "the driver is too old for this PTX, so update it",
+}
+
+
+class _Failure(Exception):
+    """Holds the name of a CUresult."""
+
+
+def _call(function: Callable[..., Any], *args: object) -> Any:
+    try:
+        status, *results = function(*args)
+    except (RuntimeError, OSError):  # the binding looks for the driver, and each function in it, only when called
+        if function is cu.cuInit:
+            raise DeviceError("there is no CUDA driver: install NVIDIA's driver, on a machine with its GPU") from None
+        raise DeviceError(
+            f"the CUDA driver lacks {function.__name__}: update it, or install the cuda-bindings of its version"
+        ) from None
+    if status != cu.CUresult.CUDA_SUCCESS:
+        raise _Failure(status.name)
+    return results[0] if results else None
+
+
+@contextmanager
+def _reporting(what: str, log: bytes | bytearray = b"") -> Iterator[None]:
+    try:
+        yield
+    except _Failure as failure:
+        cause = log.partition(b"\0")[0].decode(errors="replace").strip() or _CAUSES.get(str(failure), "")
+        raise DeviceError(f"{what} ({failure})" + (cause and f": {cause}")) from None
+
+
+def candidates() -> list[Candidate]:
+    with _reporting("CUDA cannot start"):
+        _call(cu.cuInit, 0)
+        handles = [_call(cu.cuDeviceGet, number) for number in range(_call(cu.cuDeviceGetCount))]
+        if not handles:
+            raise _Failure("CUDA_ERROR_NO_DEVICE")
+        return [Candidate(_name(each), Rank.DISCRETE_GPU, partial(_open, each)) for each in handles]
+
+
+def _name(handle: Any) -> str:
+    name: bytes = _call(cu.cuDeviceGetName, 256, handle)
+    return name.partition(b"\0")[0].decode(errors="replace")
+
+
+def _open(handle: Any) -> Device:
+    with _reporting("the GPU cannot be opened"):
+        return CudaDevice(handle)
+
+
+class CudaDevice(Device):
+    def __init__(self, handle: Any) -> None:
+        def attribute(name: str) -> int:
+            which = getattr(cu.CUdevice_attribute, f"CU_DEVICE_ATTRIBUTE_{name}")
+            return int(_call(cu.cuDeviceGetAttribute, which, handle))
+
+        name, chip = _name(handle), 10 * attribute("COMPUTE_CAPABILITY_MAJOR") + attribute("COMPUTE_CAPABILITY_MINOR")
+        earlier = [number for number in range(chip + 1) if f"sm_{number}" in CHIPS]
+        if not earlier:
+            raise DeviceError(f"'{name}' is sm_{chip}, but gpucc needs {CHIPS[0]} or later")
+        limits = Limits(
+            tuple(attribute(f"MAX_GRID_DIM_{axis}") for axis in "XYZ"),
+            tuple(attribute(f"MAX_BLOCK_DIM_{axis}") for axis in "XYZ"),
+            attribute("MAX_THREADS_PER_BLOCK"),
+            attribute("MAX_SHARED_MEMORY_PER_BLOCK_OPTIN"),
+        )
+        super().__init__(name, f"sm_{earlier[-1]}", attribute("WARP_SIZE"), limits)
+        self._context = _call(cu.cuDevicePrimaryCtxRetain, handle)
+        self._resources.callback(cu.cuDevicePrimaryCtxRelease, handle)
+        self._functions: Builds[Any] = Builds()
+        self._resources.callback(self._functions.close)
+
+    def _run(self, binary: bytes, reflection: Json, kernel: Json, launch: Launch) -> float:
+        arguments = lay_out(kernel, launch)
+        with _reporting(f"the launch failed on '{self.name}'"), ExitStack() as cleanup:
+            _call(cu.cuCtxSetCurrent, self._context)
+            function = self._functions.get(binary, partial(self._load, binary, kernel["name"]))
+            attributes = cu.CUfunction_attribute
+            most = _call(cu.cuFuncGetAttribute, attributes.CU_FUNC_ATTRIBUTE_MAX_THREADS_PER_BLOCK, function)
+            self._within(math.prod(launch.block), most, "threads in a block of this kernel")
+            if launch.dynamic_shared:  # a kernel gets more than 48 KiB only if it asks
+                which = attributes.CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES
+                _call(cu.cuFuncSetAttribute, function, which, launch.dynamic_shared)
+            return _launch(function, arguments, launch, cleanup)
+
+    def _load(self, binary: bytes, name: str, cleanup: ExitStack) -> Any:
+        log = bytearray(_LOG_BYTES)
+        options = [cu.CUjit_option.CU_JIT_ERROR_LOG_BUFFER, cu.CUjit_option.CU_JIT_ERROR_LOG_BUFFER_SIZE_BYTES]
+        with _reporting(f"'{self.name}' cannot build the kernel", log):
+            module = _call(cu.cuModuleLoadDataEx, binary + b"\0", len(options), options, [log, len(log)])
+            cleanup.callback(cu.cuModuleUnload, module)
+            return _call(cu.cuModuleGetFunction, module, name.encode())
+
+
+def _launch(function: Any, arguments: Arguments, launch: Launch, cleanup: ExitStack) -> float:
+    addresses = []
+    for buffer in arguments.buffers:
+        addresses.append(address := _call(cu.cuMemAlloc, buffer.size))
+        cleanup.callback(cu.cuMemFree, address)
+        if buffer.data.size:
+            _call(cu.cuMemcpyHtoD, address, buffer.data.ctypes.data, buffer.data.size)
+    values = [
+        int(addresses[value.buffer]) + value.start if isinstance(value, Pointer) else int.from_bytes(value, "little")
+        for _, value in arguments.params
+    ]
+    slots = np.array(values, "<u8")  # the driver reads as much of each as its parameter takes
+    table = np.array([slots.ctypes.data + slots.itemsize * i for i in range(slots.size)], np.uintp)
+    start, end = _event(cleanup), _event(cleanup)
+    sizes = *launch.grid, *launch.block, launch.dynamic_shared
+    _call(cu.cuEventRecord, start, _STREAM)
+    _call(cu.cuLaunchKernel, function, *sizes, _STREAM, table.ctypes.data if values else 0, 0)
+    _call(cu.cuEventRecord, end, _STREAM)
+    _call(cu.cuCtxSynchronize)  # which also flushes what the kernel printed
+    for buffer, address in zip(arguments.buffers, addresses, strict=True):
+        if buffer.data.size:
+            _call(cu.cuMemcpyDtoH, buffer.data.ctypes.data, address, buffer.data.size)
+    return float(_call(cu.cuEventElapsedTime, start, end)) * 1e-3
+
+
+def _event(cleanup: ExitStack) -> Any:
+    event = _call(cu.cuEventCreate, 0)
+    cleanup.callback(cu.cuEventDestroy, event)
+    return event

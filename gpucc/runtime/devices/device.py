@@ -1,0 +1,94 @@
+"""What every kind of device does alike."""
+
+from __future__ import annotations
+
+import ctypes
+import math
+import sys
+import weakref
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import ExitStack, contextmanager
+from enum import IntEnum
+from typing import Any, NamedTuple
+
+from gpucc.runtime.launch import Launch, Sizes
+
+Json = Mapping[str, Any]
+
+
+class DeviceError(Exception):
+    """A sentence for the user: what is missing or went wrong, and what to do."""
+
+
+class Rank(IntEnum):
+    OTHER = 0
+    INTEGRATED_GPU = 1
+    DISCRETE_GPU = 2
+
+
+class Candidate(NamedTuple):
+    name: str
+    rank: Rank
+    open: Callable[[], Device]
+
+
+class Limits(NamedTuple):
+    grid: Sizes
+    block: Sizes
+    threads: int
+    shared: int
+
+
+class Device(ABC):
+    def __init__(self, name: str, target: str, subgroup_size: int | None, limits: Limits) -> None:
+        self.name = name
+        self.target = target
+        self.subgroup_size = subgroup_size  # None where the driver chooses it for each kernel
+        self.limits = limits
+        self._resources = ExitStack()
+        weakref.finalize(self, self._resources.close)
+
+    def launch(self, binary: bytes, reflection: Json, launch: Launch) -> float:
+        """Runs the one kernel, and copies each storage back. Gives the kernel's seconds, by the device's clock."""
+        (kernel,) = reflection["kernels"]
+        if 0 in (*launch.grid, *launch.block):  # nothing to run, which not every driver accepts
+            return 0.0
+        if not kernel["dynamic_shared"]:
+            launch = launch._replace(dynamic_shared=0)
+        self._check(kernel, launch)
+        with _printing_in_order():
+            return self._run(binary, reflection, kernel, launch)
+
+    @abstractmethod
+    def _run(self, binary: bytes, reflection: Json, kernel: Json, launch: Launch) -> float: ...
+
+    def _check(self, kernel: Json, launch: Launch) -> None:
+        if kernel["block_size"] not in (None, list(launch.block)):
+            raise DeviceError(f"the kernel is compiled for blocks of {kernel['block_size']}, not {list(launch.block)}")
+        if min(*launch.grid, *launch.block, launch.dynamic_shared) < 0:
+            raise DeviceError("the sizes of a launch cannot be negative")
+        for axis, threads, most in zip("xyz", launch.block, self.limits.block, strict=True):
+            self._within(threads, most, f"threads in a block along {axis}")
+        self._within(math.prod(launch.block), self.limits.threads, "threads in a block")
+        for axis, blocks, most in zip("xyz", launch.grid, self.limits.grid, strict=True):
+            self._within(blocks, most, f"blocks along {axis}")
+        self._within(kernel["shared_bytes"] + launch.dynamic_shared, self.limits.shared, "bytes of shared memory")
+
+    def _within(self, needed: int, most: int, what: str) -> None:
+        if needed > most:
+            raise DeviceError(f"the launch needs {needed} {what}, but '{self.name}' allows at most {most}")
+
+
+def lacks(device: str, what: str) -> DeviceError:
+    return DeviceError(f"the kernel needs {what}, which '{device}' lacks: choose another device with GPUCC_DEVICE")
+
+
+@contextmanager
+def _printing_in_order() -> Iterator[None]:
+    """Drivers print through C's standard output, whose buffer is not Python's."""
+    sys.stdout.flush()
+    try:
+        yield
+    finally:
+        ctypes.CDLL("ucrtbase" if sys.platform == "win32" else None).fflush(None)

@@ -1,0 +1,107 @@
+"""One launch: copies to the device's own memory, a dispatch between two timestamps, and copies back."""
+
+from collections.abc import Sequence
+from contextlib import ExitStack
+from typing import Any, NamedTuple
+
+import numpy as np
+import vulkan as vk
+
+from gpucc.runtime.devices.arguments import Arguments, Buffer, Pointer
+from gpucc.runtime.devices.vulkan.logical import Logical
+from gpucc.runtime.devices.vulkan.pipeline import COMPUTE, STORAGE, Pipeline, push_constants
+from gpucc.runtime.launch import Array, Sizes
+
+_MAPPABLE = vk.VK_MEMORY_PROPERTY_HOST_VISIBLE_BIT | vk.VK_MEMORY_PROPERTY_HOST_COHERENT_BIT
+
+# Those who use a buffer: each one's stage, and its accesses.
+_COPY = vk.VK_PIPELINE_STAGE_TRANSFER_BIT, vk.VK_ACCESS_TRANSFER_READ_BIT | vk.VK_ACCESS_TRANSFER_WRITE_BIT
+_KERNEL = vk.VK_PIPELINE_STAGE_COMPUTE_SHADER_BIT, vk.VK_ACCESS_SHADER_READ_BIT | vk.VK_ACCESS_SHADER_WRITE_BIT
+_HOST = vk.VK_PIPELINE_STAGE_HOST_BIT, vk.VK_ACCESS_HOST_READ_BIT
+
+
+class _Staged(NamedTuple):
+    on_device: Any
+    on_host: Any
+    mapped: Array
+
+
+def dispatch(device: Logical, pipeline: Pipeline, arguments: Arguments, grid: Sizes, cleanup: ExitStack) -> float:
+    staged = [_stage(device, buffer, cleanup) for buffer in arguments.buffers]
+    clock = device.create(cleanup, "QueryPool", queryType=vk.VK_QUERY_TYPE_TIMESTAMP, queryCount=2)
+    pool = device.create(cleanup, "CommandPool", queueFamilyIndex=device.physical.queue_family)
+    info = vk.VkCommandBufferAllocateInfo(commandPool=pool, commandBufferCount=1)
+    (commands,) = vk.vkAllocateCommandBuffers(device.handle, info)
+
+    vk.vkBeginCommandBuffer(commands, vk.VkCommandBufferBeginInfo(flags=vk.VK_COMMAND_BUFFER_USAGE_ONE_TIME_SUBMIT_BIT))
+    vk.vkCmdResetQueryPool(commands, clock, 0, 2)
+    for each in staged:
+        vk.vkCmdCopyBuffer(commands, each.on_host, each.on_device, 1, [vk.VkBufferCopy(size=each.mapped.size)])
+    _barrier(commands, _COPY, _KERNEL)
+    vk.vkCmdBindPipeline(commands, vk.VK_PIPELINE_BIND_POINT_COMPUTE, pipeline.handle)
+    _bind_buffers(device, commands, pipeline, arguments, staged, cleanup)
+    if push := push_constants(arguments):
+        vk.vkCmdPushConstants(commands, pipeline.layout, COMPUTE, 0, len(push), vk.ffi.from_buffer(push))
+    vk.vkCmdDispatch(commands, 0, 0, 0)  # lavapipe compiles at the first dispatch, which must not be timed
+    vk.vkCmdWriteTimestamp(commands, vk.VK_PIPELINE_STAGE_BOTTOM_OF_PIPE_BIT, clock, 0)
+    vk.vkCmdDispatch(commands, *grid)
+    vk.vkCmdWriteTimestamp(commands, vk.VK_PIPELINE_STAGE_BOTTOM_OF_PIPE_BIT, clock, 1)
+    _barrier(commands, _KERNEL, _COPY)
+    for each in staged:
+        vk.vkCmdCopyBuffer(commands, each.on_device, each.on_host, 1, [vk.VkBufferCopy(size=each.mapped.size)])
+    _barrier(commands, _COPY, _HOST)
+    vk.vkEndCommandBuffer(commands)
+
+    submission = vk.VkSubmitInfo(pCommandBuffers=[commands])
+    vk.vkQueueSubmit(device.queue, 1, [submission], None)
+    vk.vkQueueWaitIdle(device.queue)
+    for buffer, each in zip(arguments.buffers, staged, strict=True):
+        buffer.data[:] = each.mapped[: buffer.data.size]
+    return _seconds(device, clock)
+
+
+def _stage(device: Logical, buffer: Buffer, cleanup: ExitStack) -> _Staged:
+    usage, size = vk.VK_BUFFER_USAGE_STORAGE_BUFFER_BIT, buffer.size
+    on_device, _ = device.buffer(cleanup, size, usage, vk.VK_MEMORY_PROPERTY_DEVICE_LOCAL_BIT)
+    on_host, memory = device.buffer(cleanup, size, 0, _MAPPABLE | vk.VK_MEMORY_PROPERTY_HOST_CACHED_BIT, _MAPPABLE)
+    mapped = np.frombuffer(vk.vkMapMemory(device.handle, memory, 0, size, 0), np.uint8)
+    mapped[: buffer.data.size] = buffer.data
+    return _Staged(on_device, on_host, mapped)
+
+
+def _bind_buffers(
+    device: Logical,
+    commands: Any,
+    pipeline: Pipeline,
+    arguments: Arguments,
+    staged: Sequence[_Staged],
+    cleanup: ExitStack,
+) -> None:
+    pointers = {param["binding"]: value for param, value in arguments.params if isinstance(value, Pointer)}
+    if not pointers:
+        return
+    sizes = [vk.VkDescriptorPoolSize(type=STORAGE, descriptorCount=len(pointers))]
+    pool = device.create(cleanup, "DescriptorPool", maxSets=1, pPoolSizes=sizes)
+    info = vk.VkDescriptorSetAllocateInfo(descriptorPool=pool, pSetLayouts=[pipeline.set_layout])
+    (descriptors,) = vk.vkAllocateDescriptorSets(device.handle, info)
+    for binding, (position, start) in pointers.items():
+        buffer = staged[position]
+        part = vk.VkDescriptorBufferInfo(buffer=buffer.on_device, offset=start, range=buffer.mapped.size - start)
+        write = vk.VkWriteDescriptorSet(
+            dstSet=descriptors, dstBinding=binding, descriptorType=STORAGE, pBufferInfo=[part]
+        )
+        vk.vkUpdateDescriptorSets(device.handle, 1, [write], 0, None)
+    point = vk.VK_PIPELINE_BIND_POINT_COMPUTE
+    vk.vkCmdBindDescriptorSets(commands, point, pipeline.layout, 0, 1, [descriptors], 0, None)
+
+
+def _barrier(commands: Any, before: tuple[int, int], after: tuple[int, int]) -> None:
+    barrier = vk.VkMemoryBarrier(srcAccessMask=before[1], dstAccessMask=after[1])
+    vk.vkCmdPipelineBarrier(commands, before[0], after[0], 0, 1, [barrier], 0, None, 0, None)
+
+
+def _seconds(device: Logical, clock: Any) -> float:
+    ticks, flags = vk.ffi.new("uint64_t[2]"), vk.VK_QUERY_RESULT_64_BIT | vk.VK_QUERY_RESULT_WAIT_BIT
+    vk.vkGetQueryPoolResults(device.handle, clock, 0, 2, vk.ffi.sizeof(ticks), ticks, vk.ffi.sizeof("uint64_t"), flags)
+    elapsed = (ticks[1] - ticks[0]) % (1 << device.physical.timestamp_bits)  # the counter may wrap round
+    return float(elapsed * device.physical.limits.timestampPeriod * 1e-9)

@@ -1,0 +1,52 @@
+"""An open Vulkan device, and the making of objects on it."""
+
+from contextlib import ExitStack
+from typing import Any
+
+import vulkan as vk
+
+from gpucc.runtime.devices.builds import Builds
+from gpucc.runtime.devices.vulkan.features import Feature
+from gpucc.runtime.devices.vulkan.physical import Physical, new_struct
+
+
+class Logical:
+    def __init__(self, physical: Physical, features: frozenset[Feature], cleanup: ExitStack) -> None:
+        self.physical, self.features = physical, features
+        members: dict[str, dict[str, bool]] = {}
+        for feature in features:
+            if feature.struct:
+                members.setdefault(feature.struct, {})[feature.member] = True
+        plain, chain = new_struct("Features", **members.pop("Features", {})), None
+        for struct, enabled in members.items():
+            chain = new_struct(struct, pNext=chain, **enabled)
+        queue = vk.VkDeviceQueueCreateInfo(queueFamilyIndex=physical.queue_family, pQueuePriorities=[1.0])
+        info = vk.VkDeviceCreateInfo(
+            pNext=chain,
+            pQueueCreateInfos=[queue],
+            ppEnabledExtensionNames=sorted({each.extension for each in features if physical.version < each.core}),
+            pEnabledFeatures=plain,
+        )
+        self.handle = vk.vkCreateDevice(physical.handle, info, None)
+        cleanup.callback(vk.vkDestroyDevice, self.handle, None)
+        self.queue = vk.vkGetDeviceQueue(self.handle, physical.queue_family, 0)
+        self.pipelines: Builds[Any] = Builds()
+        cleanup.callback(self.pipelines.close)
+
+    def create(self, cleanup: ExitStack, kind: str, **members: object) -> Any:
+        """Calls `vkCreate<kind>` with those members of its info, and has `cleanup` destroy the result."""
+        created = getattr(vk, f"vkCreate{kind}")(self.handle, getattr(vk, f"Vk{kind}CreateInfo")(**members), None)
+        cleanup.callback(getattr(vk, f"vkDestroy{kind}"), self.handle, created, None)
+        return created
+
+    def buffer(self, cleanup: ExitStack, size: int, usage: int, *memory_flags: int) -> tuple[Any, Any]:
+        """A buffer that can be copied to and from, and its memory."""
+        usage |= vk.VK_BUFFER_USAGE_TRANSFER_SRC_BIT | vk.VK_BUFFER_USAGE_TRANSFER_DST_BIT
+        buffer = self.create(cleanup, "Buffer", size=size, usage=usage)
+        needs = vk.vkGetBufferMemoryRequirements(self.handle, buffer)
+        type = self.physical.memory_type(needs.memoryTypeBits, *memory_flags)
+        info = vk.VkMemoryAllocateInfo(allocationSize=needs.size, memoryTypeIndex=type)
+        memory = vk.vkAllocateMemory(self.handle, info, None)
+        cleanup.callback(vk.vkFreeMemory, self.handle, memory, None)
+        vk.vkBindBufferMemory(self.handle, buffer, memory, 0)
+        return buffer, memory

@@ -1,0 +1,58 @@
+"""What a Vulkan device says of itself."""
+
+from typing import Any
+
+import vulkan as vk
+
+NEWEST = (1, 3)  # of gpucc's targets
+
+
+class Physical:
+    def __init__(self, handle: Any) -> None:
+        self.handle = handle
+        self._properties = properties = vk.vkGetPhysicalDeviceProperties(handle)  # owns the memory of `limits`
+        self.name: str = properties.deviceName
+        self.type: int = properties.deviceType
+        self.limits = properties.limits
+        version = vk.VK_VERSION_MAJOR(properties.apiVersion), vk.VK_VERSION_MINOR(properties.apiVersion)
+        self.version: tuple[int, int] = min(version, NEWEST)
+        self.extensions = {each.extensionName for each in vk.vkEnumerateDeviceExtensionProperties(handle, None)}
+        families = vk.vkGetPhysicalDeviceQueueFamilyProperties(handle)
+        timestamp_bits = [
+            each.timestampValidBits * bool(each.queueFlags & vk.VK_QUEUE_COMPUTE_BIT) for each in families
+        ]
+        self.queue_family = next((family for family, bits in enumerate(timestamp_bits) if bits), None)
+        self.timestamp_bits: int = timestamp_bits[self.queue_family or 0]
+
+    def properties(self, struct: str) -> Any:
+        found = new_struct(struct)
+        vk.vkGetPhysicalDeviceProperties2(self.handle, vk.VkPhysicalDeviceProperties2(pNext=found))
+        return found
+
+    def features(self, struct: str) -> Any:
+        if struct == "Features":
+            return vk.vkGetPhysicalDeviceFeatures(self.handle)
+        found = new_struct(struct)
+        vk.vkGetPhysicalDeviceFeatures2(self.handle, vk.VkPhysicalDeviceFeatures2(pNext=found))
+        return found
+
+    def subgroup_size(self) -> int | None:
+        if self.version >= (1, 3):  # from SPIR-V 1.6 on, the driver may take any size in its range
+            sizes = self.properties("SubgroupSizeControlProperties")
+            if sizes.minSubgroupSize != sizes.maxSubgroupSize:
+                return None
+        return int(self.properties("SubgroupProperties").subgroupSize)
+
+    def memory_type(self, allowed: int, *choices: int) -> int:
+        """The first of the allowed types that has all the flags of the earliest possible choice."""
+        memory = vk.vkGetPhysicalDeviceMemoryProperties(self.handle)
+        return next(
+            index
+            for flags in choices
+            for index in range(memory.memoryTypeCount)
+            if allowed >> index & 1 and memory.memoryTypes[index].propertyFlags & flags == flags
+        )
+
+
+def new_struct(name: str, **members: object) -> Any:
+    return getattr(vk, f"VkPhysicalDevice{name}")(**members)

@@ -1,0 +1,47 @@
+"""The environment in which a new process finds the CPU drivers, their loaders, and no other driver.
+
+It has to be a new one, since the dynamic linker reads its path only at the start.
+"""
+
+import os
+
+from tests.support import tools
+
+_LAYER = {
+    "VK_INSTANCE_LAYERS": "VK_LAYER_KHRONOS_validation",
+    "VK_LAYER_PATH": str(tools.VULKAN / "share/vulkan/explicit_layer.d"),
+}
+# To add to Vulkan's environment. The layer writes to standard output.
+VALIDATING = {**_LAYER, "VK_LAYER_VALIDATE_SYNC": "1", "VK_LAYER_REPORT_FLAGS": "error,warn"}
+PRINTING = {**_LAYER, "VK_LAYER_PRINTF_ENABLE": "1", "VK_LAYER_PRINTF_TO_STDOUT": "1"}
+
+_DRIVERS = {
+    "vulkan": (
+        tools.VULKAN,
+        "lavapipe",
+        {
+            "VK_DRIVER_FILES": str(tools.VULKAN / "share/vulkan/icd.d/lvp_icd.x86_64.json"),
+            "VK_LOADER_LAYERS_DISABLE": "~implicit~",
+            "LP_NATIVE_VECTOR_WIDTH": "256",  # subgroups of 8 on any CPU
+            "MESA_SHADER_CACHE_DISABLE": "true",
+        },
+    ),
+    "opencl": (
+        tools.OPENCL,
+        "a CPU OpenCL runtime",
+        {"OCL_ICD_VENDORS": str(tools.OPENCL / "etc/OpenCL/vendors"), "CL_CONFIG_CPU_TARGET_ARCH": "core-avx2"},
+    ),
+}
+
+
+def environment(kind):
+    """The whole environment for "vulkan" or "opencl"."""
+    prefix, what, variables = _DRIVERS[kind]
+    tools.installed(prefix / "packages", what)
+    return {**with_libraries(prefix / "lib"), **variables}
+
+
+def with_libraries(folder):
+    """This process's environment, less its choice of a device, with a folder first in the linker's path."""
+    path = os.pathsep.join(filter(None, (str(folder), os.environ.get("LD_LIBRARY_PATH"))))
+    return {**os.environ, "LD_LIBRARY_PATH": path, "GPUCC_DEVICE": ""}
