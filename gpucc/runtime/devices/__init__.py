@@ -31,10 +31,10 @@ def open_device(kind: str) -> Device:
 
 def _choose(kind: str, candidates: list[Candidate]) -> Candidate:
     wanted = os.environ.get("GPUCC_DEVICE", "")
-    if wanted.isdecimal() and int(wanted) < len(candidates):
-        return candidates[int(wanted)]
-    is_position = wanted.isdecimal() and len(wanted) < 3  # a longer number, such as 4090, is part of a name
-    matches = [] if is_position else [each for each in candidates if wanted.lower() in each.name.lower()]
+    if wanted.isdecimal() and len(wanted) < 3:  # a longer number, such as 4090, is part of a name
+        matches = candidates[int(wanted) :][:1]
+    else:
+        matches = [each for each in candidates if wanted.lower() in each.name.lower()]
     if not matches:
         known = ", ".join(f"{number} for '{each.name}'" for number, each in enumerate(candidates))
         raise DeviceError(f"GPUCC_DEVICE is '{wanted}', which is no {kind} device: set it to {known}")

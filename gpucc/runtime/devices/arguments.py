@@ -26,8 +26,8 @@ class Arguments(NamedTuple):
     params: list[tuple[Json, Pointer | bytes]]  # all but `dynamic_shared`, which is last
 
 
-def lay_out(kernel: Json, launch: Launch, alignment: int = 1) -> Arguments:
-    """`alignment` is the device's rule for where a pointer may start within a buffer."""
+def lay_out(kernel: Json, launch: Launch, alignment: int | None = 1) -> Arguments:
+    """`alignment` is the device's rule for where a pointer may start within a buffer; None if only at its start."""
     sharers: dict[tuple[int, int], dict[int, Memory]] = {}
     for position, arg in enumerate(launch.args):
         if isinstance(arg, Memory):
@@ -36,12 +36,15 @@ def lay_out(kernel: Json, launch: Launch, alignment: int = 1) -> Arguments:
     pointers: dict[int, Pointer] = {}
     for memories in sharers.values():
         first = min(memories, key=lambda position: memories[position].start)
-        skipped = memories[first].start % alignment  # so that only the distances between pointers matter
+        least = memories[first].start
+        skipped = least % alignment if alignment else least  # so that only the distances between pointers matter
         for position, memory in memories.items():
-            if (memory.start - skipped) % alignment:
+            distance = memory.start - least
+            if distance % alignment if alignment else distance:
+                allowed = f"only a multiple of {alignment}" if alignment else "no distance"
                 raise DeviceError(
-                    f"argument {position} starts {memory.start - memories[first].start} bytes after argument {first} in"
-                    f" one buffer, but this device needs a multiple of {alignment}: pass the same start, and an offset"
+                    f"argument {position} starts {distance} bytes after argument {first} in one buffer, but this device"
+                    f" allows {allowed}: give them the same start, and an offset in the layout"
                 )
             pointers[position] = Pointer(len(buffers), memory.start - skipped)
         data, last = memories[first].storage[skipped:], max(pointers[position].start for position in memories)

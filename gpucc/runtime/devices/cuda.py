@@ -101,7 +101,8 @@ class CudaDevice(Device):
         arguments = lay_out(kernel, launch)
         with _reporting(f"the launch failed on '{self.name}'"), ExitStack() as cleanup:
             _call(cu.cuCtxSetCurrent, self._context)
-            function = self._functions.get(binary, partial(self._load, binary, kernel["name"]))
+            source = binary, kernel["name"]
+            function = self._functions.get(source, partial(self._load, *source))
             attributes = cu.CUfunction_attribute
             most = _call(cu.cuFuncGetAttribute, attributes.CU_FUNC_ATTRIBUTE_MAX_THREADS_PER_BLOCK, function)
             self._within(math.prod(launch.block), most, "threads in a block of this kernel")

@@ -1,5 +1,6 @@
 """OpenCL, through PyOpenCL, which frees each object with its last reference."""
 
+import math
 import re
 import warnings
 from collections.abc import Iterator
@@ -7,9 +8,10 @@ from contextlib import contextmanager, suppress
 from functools import partial
 from typing import Any
 
+import numpy as np
 import pyopencl as cl
 
-from gpucc.runtime.devices.arguments import Arguments, Pointer, lay_out
+from gpucc.runtime.devices.arguments import Arguments, Buffer, Pointer, lay_out
 from gpucc.runtime.devices.builds import Builds
 from gpucc.runtime.devices.device import Candidate, Device, DeviceError, Json, Limits, Rank, lacks
 from gpucc.runtime.launch import Launch
@@ -25,6 +27,7 @@ _EXTENSIONS = {
     "GroupNonUniformShuffle": "cl_khr_subgroup_shuffle",
 }
 _CONSTANT_SPACE = 2
+_WIDEST_TYPE = 128  # bytes, of a long16
 _ADVICE = "install one that takes SPIR-V, such as Intel's, Mesa's Rusticl or PoCL"
 
 
@@ -73,6 +76,7 @@ class OpenclDevice(Device):
         self._device = device
         self._version: str = min(device.version.split()[1], "3.0")
         self._has_generic = self._version.startswith("2") or _optional(device, "GENERIC_ADDRESS_SPACE_SUPPORT")
+        self._has_svm = bool(_optional(device, "SVM_CAPABILITIES"))
         block = tuple(device.max_work_item_sizes[:3])
         grid = tuple((2**64 - 1) // threads for threads in block)  # only the count of all threads is limited
         limits = Limits(grid, block, device.max_work_group_size, device.local_mem_size)
@@ -84,13 +88,14 @@ class OpenclDevice(Device):
 
     def _run(self, binary: bytes, reflection: Json, kernel: Json, launch: Launch) -> float:
         self._check_features(binary, reflection)
-        arguments = lay_out(kernel, launch, self._device.mem_base_addr_align // 8)
+        arguments = lay_out(kernel, launch, 1 if self._has_svm else None)
         self._check_buffers(arguments)
+        source = binary, reflection["target"], kernel["name"]
         with _reporting(f"'{self.name}' cannot build the kernel"):
-            built = self._kernels.get(binary, lambda _: self._build(binary, reflection["target"], kernel["name"]))
+            built = self._kernels.get(source, lambda _: self._build(*source))
         with _reporting(f"the launch failed on '{self.name}'"):
             most = built.get_work_group_info(cl.kernel_work_group_info.WORK_GROUP_SIZE, self._device)
-            self._within(launch.block[0] * launch.block[1] * launch.block[2], most, "threads in a block of this kernel")
+            self._within(math.prod(launch.block), most, "threads in a block of this kernel")
             return self._enqueue(built, arguments, launch, kernel["dynamic_shared"])
 
     def _check_features(self, binary: bytes, reflection: Json) -> None:
@@ -118,17 +123,34 @@ class OpenclDevice(Device):
             options.append(f"-cl-std=CL{self._version[0]}.0")
         if self._device.single_fp_config & cl.device_fp_config.CORRECTLY_ROUNDED_DIVIDE_SQRT:
             options.append("-cl-fp32-correctly-rounded-divide-sqrt")
-        with warnings.catch_warnings(action="ignore", category=cl.CompilerWarning):  # the log of a good build
-            return cl.Kernel(cl.Program(self._context, binary).build(options), name)
+        program = cl.Program(self._context, binary)
+        try:
+            with warnings.catch_warnings(action="ignore", category=cl.CompilerWarning):  # the log of a good build
+                program.build(options)
+        except cl.Error:
+            log = program.get_build_info(self._device, cl.program_build_info.LOG).strip()
+            raise DeviceError(f"'{self.name}' cannot build the kernel; its log is:\n{log}") from None
+        return cl.Kernel(program, name)
+
+    def _allocate(self, buffer: Buffer, starts: set[int]) -> tuple[Any, dict[int, Any]]:
+        """What to copy to and from, and the parameter for each start."""
+        if starts <= {0}:
+            whole = cl.Buffer(self._context, cl.mem_flags.READ_WRITE, buffer.size)
+            return whole, {0: whole}
+        # Writing through sub-buffers that overlap is undefined, but shared virtual memory has plain pointers.
+        memory = cl.csvm_empty(self._context, buffer.size, np.uint8, alignment=_WIDEST_TYPE, queue=self._queue)
+        return cl.SVM(memory[: buffer.data.size]), {start: cl.SVM(memory[start:]) for start in starts}
 
     def _enqueue(self, built: Any, arguments: Arguments, launch: Launch, takes_shared: bool) -> float:
-        buffers = [cl.Buffer(self._context, cl.mem_flags.READ_WRITE, buffer.size) for buffer in arguments.buffers]
-        copies = [(there, here.data) for there, here in zip(buffers, arguments.buffers, strict=True) if here.data.size]
-        for there, data in copies:
-            cl.enqueue_copy(self._queue, there, data)
-        pointers = {value for _, value in arguments.params if isinstance(value, Pointer)}
-        parts = {each: buffers[each.buffer][each.start :] if each.start else buffers[each.buffer] for each in pointers}
-        values: list[Any] = [parts[value] if isinstance(value, Pointer) else value for _, value in arguments.params]
+        pointers = [value for _, value in arguments.params if isinstance(value, Pointer)]
+        copies, parts = [], []
+        for position, buffer in enumerate(arguments.buffers):
+            there, by_start = self._allocate(buffer, {each.start for each in pointers if each.buffer == position})
+            parts.append(by_start)
+            if buffer.data.size:
+                cl.enqueue_copy(self._queue, there, buffer.data)
+                copies.append((there, buffer.data))
+        values = [parts[v.buffer][v.start] if isinstance(v, Pointer) else v for _, v in arguments.params]
         if takes_shared:
             values.append(cl.LocalMemory(max(launch.dynamic_shared, 1)))  # it cannot be empty
         for position, value in enumerate(values):
