@@ -17,7 +17,7 @@ from gpucc.target import Target
 
 _MOST_VALUES = 32  # as CUDA has it
 _LONGEST = 1 << 15  # characters; one SPIR-V instruction must hold them
-_CONVERSION = r"(?s)%%|%([-+ #0]*)([0-9]*(?:\.[0-9]*)?)(?:hh?|ll?|[jztL])?(.?)"
+CONVERSION = r"(?s)%%|%([-+ #0]*)([0-9]*(?:\.[0-9]*)?)(?:hh?|ll?|[jztL])?(.?)"
 
 
 def lower_printing(module: Op, target: Target, options: Options) -> Op:
@@ -63,7 +63,7 @@ class _Lowering(Rewriter):
             values.append(self._promoted(op, op.operands[len(values)], letter))
             return f"%{flags}{sizes}{can.lengths.get(values[-1].type.text, '')}{letter.replace('i', 'd')}"
 
-        format = re.sub(_CONVERSION, fit, op.props["format"].partition("\0")[0])
+        format = re.sub(CONVERSION, fit, op.props["format"].partition("\0")[0])
         if len(values) > _MOST_VALUES or len(format) > _LONGEST:
             raise op.error(f"can print at most {_MOST_VALUES} values, with a format of at most {_LONGEST:,} characters")
         return Op(op.spec, op.loc, values, (), {"format": format})

@@ -1,0 +1,258 @@
+"""Reads and writes memory, and finds what is wrong with doing so."""
+
+from collections.abc import Callable, Iterator, Sequence
+from functools import reduce
+
+import numpy as np
+
+from gpucc.diagnostics import CompileError
+from gpucc.dialects.vector.kinds import shape
+from gpucc.ir.nodes import Op, Value
+from gpucc.ir.types import I1, BaseMemRefType, MemRefType
+from gpucc.passes.descriptors import layout_map, scalars_in
+from gpucc.runtime.interpreter import numbers
+from gpucc.runtime.interpreter.affine import element_number
+from gpucc.runtime.interpreter.buffers import Buffer
+from gpucc.runtime.interpreter.machine import Machine
+from gpucc.runtime.interpreter.races import Access, History, Kind
+from gpucc.runtime.interpreter.values import TRUE, Held, View, marked, merged
+from gpucc.runtime.launch import Array
+from gpucc.spaces import Space
+
+_RIVALS = {Kind.READ: (Kind.WRITE, Kind.ATOMIC), Kind.WRITE: tuple(Kind), Kind.ATOMIC: (Kind.READ, Kind.WRITE)}
+
+
+class Place:
+    """The elements of a memref that an op touches in each lane. An index may have a vector's axes too."""
+
+    def __init__(
+        self,
+        m: Machine,
+        op: Op,
+        memref: Value,
+        indices: Sequence[Array],
+        enabled: Array | None = None,
+        further: Array | None = None,
+    ) -> None:
+        """`further` is added to the last index, and may take it into later rows."""
+        type = memref.type
+        assert isinstance(type, BaseMemRefType)
+        self._m, self._op, self._memref, self._view = m, op, memref, m.view(memref)
+        self._type = numbers.sized(type.element, m.settings.index_bits)
+        self._item = numbers.held(self._type).itemsize
+        self._enabled = m.mask if enabled is None else None if (here := m.here(enabled)).all() else here
+        self._indices, view = list(indices), self._view
+        if len(indices) != len(view.sizes):
+            raise op.error(f"needs an index for each dimension of {type}")
+        if m.settings.checked:
+            self._check_indices()
+        if further is not None:
+            self._indices[-1] = indices[-1] + further
+        if isinstance(type, MemRefType) and (function := layout_map(type)):
+            number = element_number(function, view.sizes, self._indices)
+        else:
+            number = reduce(np.add, map(np.multiply, self._indices, view.strides), view.offset)
+        if inner := shape(type.element):
+            within = np.arange(scalars_in(type.element)).reshape(*inner, 1, 1)
+            number = self._widened(number, len(inner)) * within.size + within
+            self._indices = [self._widened(index, len(inner)) for index in self._indices]
+            self._enabled = None if self._enabled is None else self._widened(self._enabled, len(inner))
+        if view.start.any():
+            m.forbid(op, view.start % self._item != 0, f"is not aligned to the {self._item} bytes of its element")
+            number = number + view.start // self._item
+        self._scalars = number
+
+    @staticmethod
+    def _widened(array: Array, axes: int) -> Array:
+        return array.reshape(*array.shape[:-2], *[1] * axes, *array.shape[-2:])
+
+    # Bounds
+
+    def _check_indices(self) -> None:
+        for index, size in zip(self._indices, self._view.sizes, strict=True):
+            if (outside := index.view(np.uint64) >= size.view(np.uint64)).any():
+                if any(buffer.is_dynamic for buffer in self._view.buffers):  # whose own size is given as 0
+                    outside = outside & (size != 0)
+                self._forbid(outside, self._enabled, "is out of bounds", self._view.sizes)
+
+    def _forbid(self, where: Array, enabled: Array | None, problem: str, sizes: Sequence[Array] = ()) -> None:
+        if (where := where if enabled is None else where & enabled).any():
+            block, thread, *found = self._m.first(where, *self._indices, *sizes)
+            index, extents = found[: len(self._indices)], found[len(self._indices) :]
+            what = f"index {index} of %{self._memref.name}" + f", whose sizes are {extents}," * bool(sizes)
+            raise self._op.error(f"{problem}: {what} in {self._m.who(block, thread)}")
+
+    def _parts(self, kind: Kind) -> Iterator[tuple[Buffer, Array, Array | None]]:
+        """Each buffer that some lane means, with the scalars in its storage, and where they count."""
+        m, view = self._m, self._view
+        for number, buffer in enumerate(view.buffers):
+            enabled, at = self._enabled, self._scalars
+            if len(view.buffers) > 1:
+                enabled = view.choice == number if enabled is None else enabled & (view.choice == number)
+            if enabled is not None and not enabled.any():
+                continue
+            check_alive(m, self._op, buffer, enabled)
+            if kind is not Kind.READ and buffer.space is Space.CONSTANT:
+                self._forbid(TRUE, enabled, "writes to constant memory")
+            count = buffer.size // self._item if m.settings.checked else -(-buffer.size // self._item)
+            if (outside := at.view(np.uint64) >= count.view(np.uint64)).any():
+                self._forbid(
+                    outside, enabled, f"is out of bounds of {buffer.name}, which has {buffer.size.max()} bytes"
+                )
+                at = np.where(outside, 0, at)
+            if m.program.statistics and m.grid:
+                m.program.statistics.access(m, self._op, buffer.space, at * self._item, self._item, enabled)
+            yield buffer, at + buffer.bases // self._item if buffer.bases.size > 1 else at, enabled
+
+    def _typed(self, buffer: Buffer) -> Array:
+        return buffer.storage[: buffer.storage.size // self._item * self._item].view(f"u{self._item}")
+
+    def _cells(self, buffer: Buffer, at: Array) -> Array:
+        """The buffer's own scalars that those of the access cover, along a new first axis."""
+        if self._item <= buffer.unit:
+            return (at if self._item == buffer.unit else at * self._item // buffer.unit)[None]
+        count = self._item // buffer.unit
+        return np.asarray(at * count + np.arange(count).reshape(-1, *[1] * at.ndim))
+
+    def _decoded(self, bits: Array) -> Array:
+        if self._type.bits == 8 * self._item:
+            return bits.view(numbers.held(self._type))
+        return bits != 0 if self._type is I1 else numbers.from_bits(bits, self._type)
+
+    # Races
+
+    def _note(
+        self,
+        buffer: Buffer,
+        kind: Kind,
+        cells: Array,
+        enabled: Array | None,
+        changes: Callable[[], Array] | None = None,
+    ) -> None:
+        """A write races with another only where it `changes` the value."""
+        m = self._m
+        if not m.grid or not m.settings.checked or buffer.space in (Space.PRIVATE, Space.CONSTANT):
+            return
+        access, histories = Access(self._op, cells, enabled, m.stamps), buffer.histories(m.grid.clock)
+        for other in (other for other in _RIVALS[kind] if other in histories):
+            rivals = histories[other].rivals(access)
+            where = (rivals >= 0) & changes() if changes and other is Kind.WRITE else rivals >= 0
+            if (where := where if enabled is None else where & enabled).any():
+                block, thread, cell, stamp = m.first(where, cells, rivals)
+                raise self._race(buffer.describe(cell), (block, thread), kind, m.grid.clock.read(stamp), other)
+        if kind not in histories:
+            histories[kind] = History(m.grid.clock, buffer.storage.size // buffer.unit)
+        histories[kind].add(access)
+
+    def _race(
+        self, what: str, lane: tuple[int, int], kind: Kind, rival: tuple[int, int, Op], other: Kind
+    ) -> CompileError:
+        why = "with no barrier between" if lane[0] == rival[0] else "and nothing orders two blocks"
+        problem = self._op.error(f"is in a data race: {self._m.who(*lane)} {kind.value} {what}")
+        return problem.note(rival[2].loc, f"{self._m.who(*rival[:2])} {other.value} it here, {why}")
+
+    def _check_among_lanes(self, buffer: Buffer, at: Array, bits: Array, enabled: Array | None) -> None:
+        """Where lanes have stored different values at once, some do not find their own."""
+        m, lost = self._m, self._typed(buffer)[at] != bits
+        if not m.grid or not m.settings.checked or buffer.space is Space.PRIVATE or not lost.any():
+            return
+        every = np.broadcast_arrays(at, m.stamps, bits, enabled is None or enabled)
+        cells, stamps, values = (array[every[-1]] for array in every[:-1])
+        order = np.lexsort((np.arange(cells.size), stamps, cells))
+        cells, stamps, values = cells[order], stamps[order], values[order]
+        is_last = np.append(
+            (cells[1:] != cells[:-1]) | (stamps[1:] != stamps[:-1]), True
+        )  # a scatter may repeat itself
+        cells, stamps, values = cells[is_last], stamps[is_last], values[is_last]
+        for clash in np.flatnonzero((cells[1:] == cells[:-1]) & (values[1:] != values[:-1]))[:1]:
+            first, second = (m.grid.clock.read(int(stamp))[:2] for stamp in stamps[clash : clash + 2])
+            what = buffer.describe(int(cells[clash]) * self._item // buffer.unit)
+            raise self._race(what, second, Kind.WRITE, (*first, self._op), Kind.WRITE)
+
+    # Moving data
+
+    def read(self) -> Held:
+        result: Held | None = None
+        for buffer, at, enabled in self._parts(Kind.READ):
+            cells = self._cells(buffer, at)
+            self._note(buffer, Kind.READ, cells, enabled)
+            found = self._as_read(buffer, at, cells)
+            result = found if result is None or enabled is None else merged(enabled, found, result)
+        return np.zeros(self._scalars.shape, numbers.held(self._type)) if result is None else result
+
+    def _as_read(self, buffer: Buffer, at: Array, cells: Array) -> Held:
+        data = self._decoded(self._typed(buffer).take(at))
+        if buffer.written is None or (written := buffer.written[cells].all(0)).all():
+            return data
+        own = cells[0] - buffer.bases // buffer.unit
+        return marked(data, np.where(written, 0, self._m.origins(self._op, buffer, own)))
+
+    def write(self, value: Held) -> None:
+        bits = numbers.unsigned(self._m.defined(self._op, value, "a store", self._enabled), self._type)
+        for buffer, at, enabled in self._parts(Kind.WRITE):
+            typed, cells = (
+                self._typed(buffer),
+                self._cells(buffer, np.broadcast_to(at, np.broadcast_shapes(at.shape, bits.shape))),
+            )
+            self._note(buffer, Kind.WRITE, cells, enabled, lambda: np.asarray(typed[at] != bits))  # noqa: B023
+            _assign(typed, at, bits, enabled)
+            if buffer.written is not None:
+                _assign(buffer.written, cells, np.ones(1, bool), enabled)
+            self._check_among_lanes(buffer, at, bits, enabled)
+
+    def update(self, change: Callable[[Array, Array], Array], added: Array | None = None) -> Array:
+        """An atomic, which lanes do in order. `change` takes some lanes' numbers in the batch, and what they find.
+
+        If all it does is to add numbers of numpy's own, those are `added`.
+        """
+        m, olds = self._m, np.zeros(self._m.shape, numbers.held(self._type)).ravel()
+        for buffer, at, enabled in self._parts(Kind.ATOMIC):
+            cells, typed = self._cells(buffer, at), self._typed(buffer)
+            self._note(buffer, Kind.ATOMIC, cells, enabled)
+            m.defined(self._op, self._as_read(buffer, at, cells), "a store", enabled)
+            lanes = np.flatnonzero(np.broadcast_to(enabled is None or enabled, m.shape))
+            places = np.broadcast_to(at, m.shape).ravel()[lanes]
+            order = np.argsort(places, kind="stable")
+            lanes, (distinct, firsts, counts) = (
+                lanes[order],
+                np.unique(places[order], return_index=True, return_counts=True),
+            )
+            if added is not None and len(distinct) < counts.max():  # a turn for each place is then fewer
+                terms, memory = np.broadcast_to(added, m.shape).ravel(), typed.view(added.dtype)
+                for place, own in zip(distinct, np.split(lanes, firsts[1:]), strict=True):
+                    sums = np.add.accumulate(np.append(memory[place], terms[own]), dtype=added.dtype)
+                    olds[own], memory[place] = sums[:-1], sums[-1]
+                continue
+            for turn in range(counts.max()):
+                distinct, firsts, counts = (array[counts > turn] for array in (distinct, firsts, counts))
+                due = lanes[firsts + turn]
+                olds[due] = self._decoded(typed[distinct])
+                typed[distinct] = numbers.unsigned(change(due, olds[due]), self._type)
+        return olds.reshape(m.shape)
+
+
+def _assign(memory: Array, at: Array, values: Array, enabled: Array | None) -> None:
+    at, values, chosen = np.broadcast_arrays(at, values, enabled is None or enabled)
+    if enabled is None:
+        memory[at] = values
+    else:
+        memory[at[chosen]] = values[chosen]
+
+
+def check_alive(m: Machine, op: Op, buffer: Buffer, enabled: Array | None) -> None:
+    if buffer.freed is not None and (where := buffer.freed if enabled is None else buffer.freed & enabled).any():
+        assert buffer.freed_by
+        problem = op.error(f"uses {buffer.name} after it was freed, in {m.who(*m.first(where))}")
+        raise problem.note(buffer.freed_by.loc, "it is freed here")
+
+
+def whole(m: Machine, op: Op, memref: Value, sizes_from: View | None = None) -> Iterator[Place]:
+    """All of a memref's elements, in row-major order, some at a time."""
+    sizes = (sizes_from or m.view(memref)).sizes
+    most = [max(int((size * m.here(TRUE)).max()), 0) for size in sizes]
+    total, step = int(np.prod(most)), max((1 << 20) // (m.shape[0] * m.shape[1]), 1)
+    for start in range(0, total, step):
+        counted = np.arange(start, min(start + step, total))
+        indices = [index.reshape(-1, 1, 1) for index in np.unravel_index(counted, most)] if most else []
+        inside = reduce(np.logical_and, map(np.less, indices, sizes), TRUE)
+        yield Place(m, op, memref, indices, inside)

@@ -1,0 +1,190 @@
+"""Ids, barriers, and the ops in which threads exchange values."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from gpucc.core import CLUSTER_IDS, DIVERGENT
+from gpucc.ir.nodes import Op
+from gpucc.ir.types import F32
+from gpucc.passes.subgroups.lowering import USUAL_SIZE
+from gpucc.runtime.interpreter import numbers
+from gpucc.runtime.interpreter.arithmetic import combine
+from gpucc.runtime.interpreter.control import run_region
+from gpucc.runtime.interpreter.grid import Grid
+from gpucc.runtime.interpreter.machine import Machine, Results, Rule, coordinates
+from gpucc.runtime.interpreter.values import TRUE, Held, View, mapped, marked, merged, parts, uniform
+from gpucc.runtime.launch import Array
+
+
+def _grid(m: Machine, op: Op) -> Grid:
+    if not m.grid:
+        raise op.error("runs on the device, so it must be in a kernel")
+    return m.grid
+
+
+def identify(m: Machine, grid: Grid, name: str, axis: int) -> Array:
+    block, cluster, size = coordinates(m.block, grid.blocks)[axis], grid.cluster[axis], grid.subgroup_size
+    thread = coordinates(m.thread, grid.block)[axis]
+    found = {
+        "thread_id": thread,
+        "block_id": block,
+        "block_dim": grid.block[axis],
+        "grid_dim": grid.blocks[axis],
+        "cluster_id": block // cluster,
+        "cluster_block_id": block % cluster,
+        "cluster_dim_blocks": cluster,
+        "cluster_dim": grid.blocks[axis] // cluster,
+        "subgroup_size": size,
+        "num_subgroups": -(-grid.threads // size),
+        "lane_id": m.thread % size,
+        "subgroup_id": m.thread // size,
+    }
+    number = block * grid.block[axis] + thread if name == "gpu.global_id" else found[name.removeprefix("gpu.")]
+    return m.index(np.atleast_2d(number))
+
+
+def _id(m: Machine, op: Op) -> Results:
+    return [identify(m, _grid(m, op), op.name, "xyz".index(op.props.get("dimension", "x")))]
+
+
+# Who takes part
+
+
+def _active(m: Machine) -> Array:
+    return np.broadcast_to(m.here(TRUE), m.shape)
+
+
+def _from(x: Array, threads: Array) -> Array:
+    """What another thread of the block has."""
+    return x if x.shape[-1] == 1 else np.take_along_axis(x, threads.reshape(*[1] * (x.ndim - 2), *threads.shape), -1)
+
+
+def _require_all(m: Machine, op: Op, span: Array | int, group: str, needed: Array = TRUE) -> None:
+    """Of each run of so many threads, none is here or all that are needed."""
+    if m.mask is None or not m.settings.checked or DIVERGENT in op.attrs:
+        return
+    so_far = np.pad(_active(m).cumsum(1), ((0, 0), (1, 0)))
+    first = m.thread - m.thread % span
+    present = _from(so_far, np.minimum(first + span, m.shape[1])) - _from(so_far, first)
+    if (missing := (present > 0) & ~m.mask & needed).any():
+        block, thread, count = m.first(missing, present)
+        raise op.error(
+            f"is reached by only part of a {group}: {count} of its threads are here, but not {m.who(block, thread)}"
+        )
+
+
+def _barrier(m: Machine, op: Op) -> Results:
+    grid = _grid(m, op)
+    _require_all(m, op, grid.threads, "block")
+    m.stamps = m.stamps + grid.clock.tick * (1 if m.mask is None else m.mask.any(1, keepdims=True))
+    if m.mask is None:
+        for view in m.shared.values():
+            view.buffers[0].synchronise()
+    return ()
+
+
+# Reductions
+
+Join = Callable[[Held, Held, Array], Held]  # takes two values, and the lanes in which it matters
+
+
+def _reduce(m: Machine, value: Held, count: int, stride: int, join: Join) -> Held:
+    """Over the lanes that are here in each cluster. It halves them at each step, and in the end all read the first."""
+    present = _active(m)
+    for distance in (stride << step for step in range((count - 1).bit_length())):
+        partner = np.minimum(m.thread + distance, m.shape[1] - 1)
+        joins = (
+            (m.thread // stride % (2 * distance // stride) == 0)
+            & (m.thread + distance < m.shape[1])
+            & _from(present, partner)
+        )
+        other = mapped(lambda x: _from(x, partner), value)  # noqa: B023
+        if (both := joins & present).any():
+            value = merged(both, join(value, other, both), value)
+        value, present = merged(joins & ~present, other, value), present | joins
+    first = m.thread - m.thread % (count * stride) + m.thread % stride
+    return mapped(lambda x: _from(x, first), value)
+
+
+def _by_kind(m: Machine, op: Op, count: int, stride: int) -> Results:
+    """A float narrower than f32 is reduced in f32."""
+    type, (data, origins) = m.type(op.result), parts(m.values[op.operands[0]])
+    wide = F32 if type.is_float and type.bits < F32.bits else type
+
+    def join(a: Held, b: Held, lanes: Array) -> Held:
+        (x, first), (y, second) = parts(a), parts(b)
+        return marked(combine(op.props["op"], wide, x, y), np.maximum(first, second))
+
+    data = data if wide is type else numbers.encode(numbers.decode(data, type), wide)
+    data, origins = parts(_reduce(m, marked(data, origins), count, stride, join))
+    return [marked(data if wide is type else numbers.encode(data, type), origins)]
+
+
+def _all_reduce(m: Machine, op: Op) -> Results:
+    """It has barriers inside on every target, but promises none."""
+    threads = _grid(m, op).threads
+    _require_all(m, op, threads, "block")
+    count = 1 << (threads - 1).bit_length()
+
+    def join(a: Held, b: Held, lanes: Array) -> Held:
+        with m.where(lanes):
+            return run_region(m, op.regions[0], [a, b])[0]
+
+    return _by_kind(m, op, count, 1) if "op" in op.props else [_reduce(m, m.values[op.operands[0]], count, 1, join)]
+
+
+def _subgroup_reduce(m: Machine, op: Op) -> Results:
+    size = _grid(m, op).subgroup_size
+    if "uniform" in op.props:
+        _require_all(m, op, size, "subgroup")
+    return _by_kind(m, op, op.props.get("cluster_size", size), op.props.get("cluster_stride", 1))
+
+
+# Moving values
+
+
+def _read(m: Machine, op: Op, source: Array) -> Held:
+    value = m.values[op.operands[0]]
+    if isinstance(value, View):
+        raise op.error("cannot be run on a memref")
+    return mapped(lambda x: _from(x, np.clip(source, 0, m.shape[1] - 1)), value)
+
+
+def _shuffle(m: Machine, op: Op) -> Results:
+    size, mode = _grid(m, op).subgroup_size, op.props.get("mode", "down")
+    given = (
+        (uniform(op.props[key]) for key in ("offset", "width"))
+        if op.name == "gpu.rotate"
+        else m.indices(op, op.operands[1:])
+    )
+    offset, width = given
+    width = np.clip(np.where(m.here(TRUE), width, width.max()) if width.size > 1 else width, 1, 1 << 16)
+    span = 1 << np.ceil(np.log2(width)).astype(int)
+    position = m.thread % span
+    _require_all(m, op, span, "subgroup", position < width)
+    wanted = {"xor": position ^ offset, "up": position - offset, "down": position + offset, "idx": offset}[mode]
+    wanted = wanted % width if op.name == "gpu.rotate" else wanted
+    found = (wanted >= 0) & (wanted < width)
+    is_valid = found & (m.thread % np.maximum(span, min(size, USUAL_SIZE)) < width)
+    return [_read(m, op, np.where(found, m.thread - position + wanted, m.thread)), is_valid]
+
+
+def _broadcast(m: Machine, op: Op) -> Results:
+    size = _grid(m, op).subgroup_size
+    if op.operands[1:]:
+        return [_read(m, op, m.thread - m.thread % size + m.indices(op, op.operands[1:])[0] % size)]
+    first, _ = parts(_reduce(m, m.thread, size, 1, lambda a, b, lanes: a))
+    return [_read(m, op, first)]
+
+
+_IDS = "thread_id block_id block_dim grid_dim global_id lane_id subgroup_id subgroup_size num_subgroups"
+
+RULES: dict[str, Rule] = {
+    **dict.fromkeys((*(f"gpu.{name}" for name in _IDS.split()), *CLUSTER_IDS), _id),
+    "gpu.barrier": _barrier,
+    "gpu.all_reduce": _all_reduce,
+    "gpu.subgroup_reduce": _subgroup_reduce,
+    **dict.fromkeys(("gpu.shuffle", "gpu.rotate"), _shuffle),
+    "gpu.subgroup_broadcast": _broadcast,
+}

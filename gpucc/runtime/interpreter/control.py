@@ -1,0 +1,345 @@
+"""Control flow. Lanes that part run one side after the other, and are together again where the sides meet."""
+
+from collections.abc import Callable, Iterator, Sequence
+from functools import reduce
+from itertools import count, islice
+from typing import NamedTuple
+
+import numpy as np
+
+from gpucc.diagnostics import CompileError
+from gpucc.dialects.cf import case_values
+from gpucc.dialects.common import mixed_items
+from gpucc.ir.affine import AffineMap, IntegerSet
+from gpucc.ir.cfg import components, predecessors, reverse_postorder, successor_operands
+from gpucc.ir.nodes import Block, Op, Region, Value, walk
+from gpucc.ir.types import Type
+from gpucc.runtime.interpreter import numbers
+from gpucc.runtime.interpreter.affine import evaluate
+from gpucc.runtime.interpreter.arithmetic import combine
+from gpucc.runtime.interpreter.machine import Machine, Results, Rule
+from gpucc.runtime.interpreter.values import TRUE, Held, marked, merged, parts, uniform
+from gpucc.runtime.launch import Array
+
+_BRANCH = "a branch"
+_DEEPEST = 500  # calls
+
+Bounds = Sequence[Array]  # lower, upper and step
+
+
+def _merge_all(mask: Array, new: Results, old: Results | None) -> Results:
+    return new if old is None else [merged(mask, *pair) for pair in zip(new, old, strict=True)]
+
+
+def _taken(m: Machine, op: Op, conditions: Sequence[Array]) -> Iterator[tuple[int, Array]]:
+    """Each way that some lanes take, with those. A lane takes the first whose condition holds, or else the last."""
+    left, ways = m.here(TRUE), []
+    for condition in (*conditions, TRUE):
+        ways.append(left & condition)
+        left = left & ~condition
+    if m.program.statistics and m.grid:
+        m.program.statistics.branch(m, op, ways)
+    return ((number, lanes) for number, lanes in enumerate(ways) if lanes.any())
+
+
+def _choose(m: Machine, op: Op, conditions: Sequence[Array], regions: Sequence[Region]) -> Results:
+    results = None
+    for number, lanes in _taken(m, op, conditions):
+        with m.where(lanes):
+            results = _merge_all(lanes, m.run(regions[number][0]) if regions[number] else (), results)
+    return results or ()
+
+
+def affine_values(
+    m: Machine, op: Op, function: AffineMap | IntegerSet, operands: Sequence[Value], use: str = "an address"
+) -> list[Array]:
+    divisors: list[Array] = []
+    values = evaluate(function, m.indices(op, operands, use), divisors)
+    for divisor in divisors if m.settings.checked else ():
+        m.forbid(op, divisor == 0, "divides by zero")
+    return values
+
+
+def _affine_if(m: Machine, op: Op) -> Results:
+    constraints = op.props["condition"]
+    values = zip(affine_values(m, op, constraints, op.operands, _BRANCH), constraints.relations, strict=True)
+    holds = reduce(np.logical_and, (value == 0 if relation == "==" else value >= 0 for value, relation in values), TRUE)
+    return _choose(m, op, [holds], op.regions)
+
+
+def _index_switch(m: Machine, op: Op) -> Results:
+    (selector,) = m.indices(op, op.operands, _BRANCH)
+    return _choose(m, op, [selector == case for case in op.props["cases"]], [*op.regions[1:], op.regions[0]])
+
+
+# Loops
+
+
+def _too_long(m: Machine, op: Op, lanes: Array) -> CompileError:
+    who = m.who(*m.first(lanes))
+    return op.error(f"goes round more than {m.settings.max_steps:,} times, in {who}; --max-steps can allow more")
+
+
+def _repeat(m: Machine, op: Op, bounds: Bounds, carried: Results, body: Callable[[Array, Results], Results]) -> Results:
+    """A counted loop. Its bounds are all signed, or all unsigned."""
+    counter, upper, step = bounds
+    m.forbid(op, step <= 0, "needs a step above zero")
+    span = (upper - counter).view(f"u{upper.itemsize}")
+    trips = np.where(m.here(counter < upper), (span - 1) // step.view(span.dtype) + 1, 0)
+    if (most := int(trips.max())) > m.settings.max_steps:
+        raise _too_long(m, op, trips > m.settings.max_steps)
+    is_even = not m.program.statistics and (m.here(trips != most) == 0).all()
+    for turn in range(most):
+        if is_even:
+            carried = body(counter, carried)
+        else:
+            with m.where(m.here(trips >= turn)):
+                _, lanes = next(_taken(m, op, [trips > turn]))
+            with m.where(lanes):
+                carried = _merge_all(lanes, body(counter, carried), carried)
+        counter = counter + step
+    return carried
+
+
+def _for(m: Machine, op: Op) -> Results:
+    type, read = m.type(op.operands[0]), numbers.unsigned if "unsignedCmp" in op.props else numbers.signed
+    bounds = [read(m.number(op, value, _BRANCH), type) for value in op.operands[:3]]
+    return _repeat(
+        m, op, bounds, m.all(op.operands[3:]), lambda at, carried: m.run(op.body, [numbers.wrap(at, type), *carried])
+    )
+
+
+def _affine_for(m: Machine, op: Op) -> Results:
+    lower, upper = (
+        reduce(pick, affine_values(m, op, op.props[f"{side}BoundMap"], op.group(f"{side}BoundOperands"), _BRANCH))
+        for side, pick in (("lower", np.maximum), ("upper", np.minimum))
+    )
+    bounds = lower, upper, uniform(op.props["step"])
+    return _repeat(m, op, bounds, m.all(op.group("inits")), lambda at, carried: m.run(op.body, [m.index(at), *carried]))
+
+
+def _nest(
+    m: Machine, op: Op, bounds: Sequence[Bounds], inits: Results, join: Callable[[int, Held, Held], Held]
+) -> Results:
+    """A parallel loop, which each thread runs in order. `join` adds to the result that has a number."""
+
+    def level(counters: list[Held], carried: Results) -> Results:
+        if len(counters) == len(bounds):
+            return list(map(join, count(), carried, m.run(op.body, counters)))
+        return _repeat(m, op, bounds[len(counters)], carried, lambda at, now: level([*counters, m.index(at)], now))
+
+    return level([], inits)
+
+
+def _parallel(m: Machine, op: Op) -> Results:
+    lists = (m.indices(op, op.group(name), _BRANCH) for name in ("lowerBound", "upperBound", "step"))
+    regions = op.body.terminator.regions
+    return _nest(
+        m, op, list(zip(*lists, strict=True)), m.all(op.group("inits")), lambda n, a, b: m.run(regions[n][0], [a, b])[0]
+    )
+
+
+def mixed(m: Machine, op: Op, operands: str, static: str, use: str = "an address") -> list[Array]:
+    items = mixed_items(op, operands, static)
+    return [m.indices(op, [item], use)[0] if isinstance(item, Value) else uniform(item) for item in items]
+
+
+def _forall(m: Machine, op: Op) -> Results:
+    lists = (mixed(m, op, f"dynamic{part}", f"static{part}", _BRANCH) for part in ("LowerBound", "UpperBound", "Step"))
+    return _nest(m, op, list(zip(*lists, strict=True)), (), lambda n, a, b: a)
+
+
+def identity(kind: str, type: Type) -> Array:
+    if type.is_float:
+        starts = {
+            "mul": 1.0,
+            "mulf": 1.0,
+            "maximumf": -np.inf,
+            "minimumf": np.inf,
+            "maxnumf": np.nan,
+            "minnumf": np.nan,
+        }
+        return numbers.encode(uniform(starts.get(kind, 0.0), float), type)
+    top = 1 << type.bits - 1
+    start = {"mul": 1, "and": -1, "minu": -1, "mins": top - 1, "maxs": -top}.get(kind.removesuffix("i"), 0)
+    return numbers.wrap(uniform(start), type)
+
+
+def _affine_parallel(m: Machine, op: Op) -> Results:
+    sides, operands, kinds, types = [], op.operands, op.props["reductions"], [m.type(result) for result in op.results]
+    for pick, side in (np.maximum, "lowerBounds"), (np.minimum, "upperBounds"):
+        function = op.props[f"{side}Map"]
+        own, operands = operands[: function.dims + function.symbols], operands[function.dims + function.symbols :]
+        values = iter(affine_values(m, op, function, own, _BRANCH))
+        sides.append([reduce(pick, islice(values, n)) for n in op.props[f"{side}Groups"].expanded()])
+
+    def join(number: int, a: Held, b: Held) -> Held:
+        (x, first), (y, second) = parts(a), parts(b)
+        return marked(combine(kinds[number], types[number], x, y), np.maximum(first, second))
+
+    bounds = list(zip(*sides, map(uniform, op.props["steps"]), strict=True))
+    return _nest(m, op, bounds, list(map(identity, kinds, types)), join)
+
+
+def _while(m: Machine, op: Op) -> Results:
+    (before,), (after,) = op.regions
+    carried, lanes, results = m.all(op.operands), m.here(TRUE), None
+    for _ in range(m.settings.max_steps + 1):
+        with m.where(lanes):
+            condition, *passed = m.run(before, carried)
+            ways = dict(_taken(m, op, [m.defined(before.terminator, condition, _BRANCH)]))
+        if 1 in ways:
+            results = _merge_all(ways[1], passed, results)
+        if 0 not in ways:
+            return results or ()
+        with m.where(lanes := ways[0]):
+            carried = list(m.run(after, passed))
+    raise _too_long(m, op, lanes)
+
+
+# Branches
+
+
+class _Loop(NamedTuple):
+    entries: Sequence[Block]
+    body: Sequence["Block | _Loop"]
+
+
+def _arrange(
+    entries: Sequence[Block], blocks: Sequence[Block], before: dict[Block, list[Block]]
+) -> list[Block | _Loop]:
+    """In an order in which only the jumps to a loop's entries go back."""
+    found: list[Block | _Loop] = []
+    for part in components(entries, set(blocks).difference(entries)):
+        if len(part) == 1 and (part[0] in entries or part[0] not in before[part[0]]):
+            found.append(part[0])
+        else:
+            inside = set(part)
+            doors = [block for block in part if not inside.issuperset(before[block])]
+            found.append(_Loop(doors, _arrange(doors, part, before)))
+    return found
+
+
+def _plan(region: Region) -> tuple[list[Block | _Loop], dict[Block, list[Value]]]:
+    """Also gives, for each block, its values that others use."""
+    blocks = reverse_postorder(region)
+    homes = {
+        value: block for block in blocks for made in (block.args, *(op.results for op in block.ops)) for value in made
+    }
+    shared: dict[Block, dict[Value, None]] = {block: {} for block in blocks}
+    for block in blocks:
+        for value in (value for top in block.ops for op in walk(top) for value in op.operands):
+            if homes.get(value, block) is not block:
+                shared[homes[value]][value] = None
+    return _arrange(blocks[:1], blocks, predecessors(blocks)), {block: list(values) for block, values in shared.items()}
+
+
+class _Branching:
+    """One run of a region of several blocks."""
+
+    def __init__(self, m: Machine, region: Region, args: Results) -> None:
+        self._m, self._waiting = m, {region[0]: (m.here(TRUE), args)}
+        self._ran: set[Block] = set()
+        self.results: Results | None = None
+        order, self._shared = m.program.once(region[0], _plan, region)
+        self._run(order, {})
+
+    def _run(self, order: Sequence[Block | _Loop], entering: dict[Block, tuple[Array, Results] | None]) -> None:
+        """`entering` has the lanes for the entries of the loop being run. Any that wait there are for later."""
+        for node in order:
+            if isinstance(node, _Loop):
+                self._loop(node)
+            elif arrivals := entering[node] if node in entering else self._waiting.pop(node, None):
+                self._block(node, *arrivals)
+
+    def _loop(self, loop: _Loop) -> None:
+        for turn in count():
+            entering = {entry: self._waiting.pop(entry, None) for entry in loop.entries}
+            if not (arrivals := [(entry, found[0]) for entry, found in entering.items() if found]):
+                return
+            if turn > self._m.settings.max_steps:
+                raise _too_long(self._m, arrivals[0][0].terminator, arrivals[0][1])
+            self._run(loop.body, entering)
+
+    def _block(self, block: Block, lanes: Array, args: Results) -> None:
+        m, end, shared = self._m, block.terminator, self._shared[block]
+        earlier = m.all(shared) if block in self._ran else None  # which the lanes that have left a loop still need
+        self._ran.add(block)
+        with m.where(lanes):
+            given = m.run(block, args)
+            if not end.successors:
+                _check_reachable(m, end)
+                self.results = _merge_all(lanes, given, self.results)
+            for number, going in self._ways(end):
+                target, passed = end.successors[number], m.all(successor_operands(end)[number])
+                there, held = self._waiting.get(target, (going, None))
+                self._waiting[target] = there | going, _merge_all(going, passed, held)
+        m.values.update(zip(shared, _merge_all(lanes, m.all(shared), earlier), strict=True))
+
+    def _ways(self, end: Op) -> Iterator[tuple[int, Array]]:
+        m = self._m
+        if end.name == "cf.cond_br":
+            yield from _taken(m, end, [m.number(end, end.operands[0], _BRANCH)])
+        elif end.name == "cf.switch":
+            flag, cases = (
+                m.number(end, end.operands[0], _BRANCH),
+                numbers.from_literals(case_values(end), m.type(end.operands[0])),
+            )
+            yield from (
+                ((way + 1) % len(end.successors), lanes)
+                for way, lanes in _taken(m, end, [flag == case for case in cases])
+            )
+        elif end.successors:
+            yield 0, m.here(TRUE)
+
+
+def _check_reachable(m: Machine, end: Op) -> None:
+    if end.name == "ub.unreachable":
+        m.forbid(end, TRUE, "is reached")
+
+
+def run_region(m: Machine, region: Region, args: Results = ()) -> Results:
+    if len(region) > 1:
+        return _Branching(m, region, args).results or ()
+    results = m.run(region[0], args)
+    _check_reachable(m, region[0].terminator)
+    return results
+
+
+def call(m: Machine, op: Op) -> Results:
+    callee, outer = m.symbols[op.props["callee"]], m.values
+    if not callee.regions[0]:
+        raise op.error(f"cannot be run: @{callee.symbol} has no body")
+    m.forbid(op, uniform(m.depth >= _DEEPEST, bool), f"is more than {_DEEPEST} calls deep")
+    args, m.values, m.depth = m.all(op.operands), {}, m.depth + 1
+    try:
+        return run_region(m, callee.regions[0], args)
+    except RecursionError:
+        raise op.error("is nested too deep for the interpreter") from None
+    finally:
+        m.values, m.depth = outer, m.depth - 1
+
+
+def _assert(m: Machine, op: Op) -> Results:
+    m.forbid(
+        op,
+        ~m.number(op, op.operands[0], _BRANCH),
+        f"has failed: {op.props['msg']}" if op.props["msg"] else "has failed",
+    )
+    return ()
+
+
+RULES: dict[str, Rule] = {
+    "scf.if": lambda m, op: _choose(m, op, [m.number(op, op.operands[0], _BRANCH)], op.regions),
+    "scf.index_switch": _index_switch,
+    "scf.for": _for,
+    "scf.while": _while,
+    "scf.parallel": _parallel,
+    "scf.forall": _forall,
+    **dict.fromkeys(("scf.execute_region", "memref.alloca_scope"), lambda m, op: run_region(m, op.regions[0])),
+    "affine.if": _affine_if,
+    "affine.for": _affine_for,
+    "affine.parallel": _affine_parallel,
+    "func.call": call,
+    "cf.assert": _assert,
+}

@@ -1,0 +1,81 @@
+"""The shape of one launch, and how much of it runs at once."""
+
+import math
+from collections.abc import Iterator, Mapping
+
+from gpucc.core import COLLECTIVES, WIDEST_ALIGNMENT
+from gpucc.dialects.vector.kinds import shape
+from gpucc.ir.nodes import Op, walk
+from gpucc.ir.types import MemRefType
+from gpucc.passes.descriptors import scalars_in
+from gpucc.passes.subgroups.lowering import lanes_needed
+from gpucc.runtime.interpreter.races import Clock
+from gpucc.runtime.launch import Sizes
+from gpucc.spaces import Space
+
+_MOST_THREADS = 1024  # in a block, on any target
+_LANES = 1 << 14  # in a batch: enough to hide Python's own time, and few enough to stay in the cache
+_SCALARS = 1 << 22  # in a batch's buffers and its longest vector
+
+
+def _reached(root: Op, symbols: Mapping[str, Op]) -> list[Op]:
+    functions, found = {root: None}, list(walk(root))
+    for op in found:
+        callee = symbols.get(op.props["callee"]) if op.name == "func.call" else None
+        if callee and callee not in functions:
+            functions[callee] = None
+            found += walk(callee)
+    return found
+
+
+class Grid:
+    def __init__(
+        self,
+        kernel: Op,
+        symbols: Mapping[str, Op],
+        blocks: Sizes,
+        block: Sizes,
+        cluster: Sizes,
+        dynamic_shared: int,
+        subgroup_size: int,
+    ) -> None:
+        """`kernel` is a function, or a `gpu.launch`."""
+        self.blocks, self.block, self.cluster, self.dynamic_shared = blocks, block, cluster, dynamic_shared
+        self.threads, self.count = math.prod(block), math.prod(blocks)
+        if min(*blocks, *block, *cluster) < 1 or dynamic_shared < 0 or self.count >> 31:
+            raise kernel.error(f"cannot be launched with a grid of {list(blocks)} and blocks of {list(block)}")
+        if self.threads > _MOST_THREADS:
+            raise kernel.error(
+                f"needs {self.threads} threads in a block, but no target allows more than {_MOST_THREADS}"
+            )
+        ops = _reached(kernel, symbols)
+        needs = (lanes_needed(op) for op in ops if op.name in COLLECTIVES)
+        self.subgroup_size = min(max(subgroup_size, *needs, 1), _MOST_THREADS)  # as compiled code has it
+        self.clock = Clock(
+            self.count, self.threads, [op for op in ops if op.name.startswith(("memref.", "vector.", "affine."))]
+        )
+        self._per_batch = max(min(_LANES // self.threads, _SCALARS // self._scalars_per_block(kernel, ops)), 1)
+
+    def _scalars_per_block(self, kernel: Op, ops: list[Op]) -> int:
+        made = [op.result for op in ops if op.name in ("memref.alloc", "memref.alloca", "memref.get_global")]
+        attributions = kernel.body.args[
+            len(kernel.props["function_type"].inputs) if "function_type" in kernel.props else 0 :
+        ]
+        total = self.dynamic_shared + self.threads * max(
+            (math.prod(shape(v.type)) for op in ops for v in op.results), default=1
+        )
+        for value in (*made, *attributions):
+            if isinstance(type := value.type, MemRefType) and (
+                type.space is Space.WORKGROUP or getattr(value.op, "name", "") != "memref.get_global"
+            ):
+                total += (
+                    (type.count or WIDEST_ALIGNMENT)
+                    * scalars_in(type.element)
+                    * (1 if type.space is Space.WORKGROUP else self.threads)
+                )
+        return total
+
+    def batches(self) -> Iterator[range]:
+        return (
+            range(start, min(start + self._per_batch, self.count)) for start in range(0, self.count, self._per_batch)
+        )

@@ -1,0 +1,183 @@
+"""Runs ops for all the threads of a batch of blocks at once. A mask says which of them are here."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import numpy as np
+
+from gpucc import limits
+from gpucc.diagnostics import CompileError
+from gpucc.ir.nodes import Block, Op, Value
+from gpucc.ir.types import SCALARS, TOKEN, BaseMemRefType, Type, VectorType, is_narrow
+from gpucc.runtime.interpreter.numbers import held, sized
+from gpucc.runtime.interpreter.values import ZERO, Held, Undefined, View
+from gpucc.runtime.launch import Array, Sizes
+
+if TYPE_CHECKING:
+    from gpucc.runtime.interpreter.buffers import Buffer
+    from gpucc.runtime.interpreter.grid import Grid
+    from gpucc.runtime.interpreter.statistics import Statistics
+
+Results = Sequence[Held]
+Rule = Callable[["Machine", Op], Results]
+
+_ELEMENT_BITS, _THREAD_BITS = 34, 10  # of an origin; the rest number the read
+
+
+class Settings(NamedTuple):
+    index_bits: int = 64
+    subgroup_size: int = 32
+    checked: bool = True  # else only what would leave a buffer, or never end, is a fault
+    max_steps: int = 250_000  # iterations of a loop
+
+
+class Program:
+    """What lasts from one launch to the next."""
+
+    def __init__(self, settings: Settings, rules: Mapping[str, Rule]) -> None:
+        self.settings, self.rules = settings, rules
+        self.write: Callable[[bytes], object] = lambda text: None  # takes what is printed
+        self.progress: Callable[[int, int], None] = lambda done, blocks: None
+        self.statistics: Statistics | None = None
+        self.globals: dict[Op, View] = {}
+        self._memo: dict[tuple[object, object], Any] = {}
+
+    def once(self, subject: object, compute: Callable[..., Any], *args: object) -> Any:
+        """What depends only on the subject, such as a constant's value."""
+        if (subject, compute) not in self._memo:
+            self._memo[subject, compute] = compute(*args)
+        return self._memo[subject, compute]
+
+
+def coordinates(number: Any, sizes: Sizes) -> tuple[Any, ...]:
+    return number % sizes[0], number // sizes[0] % sizes[1], number // (sizes[0] * sizes[1])
+
+
+class Machine:
+    def __init__(
+        self, program: Program, symbols: Mapping[str, Op], grid: Grid | None = None, blocks: range = range(1)
+    ) -> None:
+        """With no grid, it is the host."""
+        self.program, self.settings, self.symbols, self.grid = program, program.settings, symbols, grid
+        self.block = np.array(blocks).reshape(-1, 1)
+        self.thread = np.arange(grid.threads if grid else 1).reshape(1, -1)
+        self.shape = len(blocks), self.thread.size
+        self.mask: Array | None = None  # None if all lanes are here
+        self.values: dict[Value, Held] = {}
+        self.shared: dict[object, View] = {}  # in workgroup memory
+        self.stamps = grid.clock.start(self.block, self.thread) if grid else ZERO
+        self.depth = 0  # of calls
+        self._undefined_reads: dict[tuple[Op, str], tuple[int, Buffer]] = {}
+
+    # Running
+
+    def run(self, block: Block, args: Results = ()) -> Results:
+        """Runs all but the terminator, and gives that op's operands."""
+        values, rules = self.values, self.program.rules
+        if args:
+            values.update(zip(block.args, args, strict=True))
+        for op in block.ops[:-1]:
+            if op.name not in rules or self.program.once(op, _foreign_type, op):
+                raise self._unknown(op)
+            values.update(zip(op.results, rules[op.name](self, op), strict=True))
+        return self.all(block.terminator.operands)
+
+    def _unknown(self, op: Op) -> CompileError:
+        type = _foreign_type(op)
+        return op.error(f"cannot be run: the interpreter does not have {f'the type {type}' if type else 'it'}")
+
+    @contextmanager
+    def where(self, mask: Array | None) -> Iterator[None]:
+        outer, self.mask = self.mask, None if mask is None or mask.all() else mask
+        try:
+            yield
+        finally:
+            self.mask = outer
+
+    def here(self, condition: Array) -> Array:
+        """Where it holds in a lane that is here."""
+        return condition if self.mask is None else condition & self.mask
+
+    # Values
+
+    def all(self, values: Sequence[Value]) -> list[Held]:
+        return [self.values[value] for value in values]
+
+    def number(self, op: Op, value: Value, use: str = "an address") -> Array:
+        return self.defined(op, self.values[value], use)
+
+    def indices(self, op: Op, values: Sequence[Value], use: str = "an address") -> list[Array]:
+        return [self.number(op, value, use).astype(np.int64, copy=False) for value in values]
+
+    def view(self, value: Value) -> View:
+        view = self.values[value]
+        assert isinstance(view, View)
+        return view
+
+    def type(self, value: Value) -> Type:
+        return sized(value.type, self.settings.index_bits)
+
+    def index(self, number: Array) -> Array:
+        return number.astype(f"i{self.settings.index_bits // 8}", copy=False)
+
+    def blank(self, value: Value) -> Held:
+        """Anything of its type."""
+        if isinstance(value.type, BaseMemRefType):
+            fields = [ZERO] * getattr(value.type, "rank", 0)
+            return View((), ZERO, ZERO, ZERO, fields, fields)
+        return np.zeros((*getattr(value.type, "shape", ()), 1, 1), held(self.type(value)))
+
+    # Faults
+
+    def first(self, where: Array, *arrays: Array) -> list[int]:
+        """The block and the thread of the first lane in which it holds, and what the arrays have there."""
+        where, *others = np.broadcast_arrays(where, self.block, self.thread, *arrays)
+        by_lane = np.moveaxis(where, (-2, -1), (0, 1))
+        block, thread, *element = np.unravel_index(by_lane.argmax(), by_lane.shape)
+        return [int(array[(*element, block, thread)]) for array in others]
+
+    def who(self, block: int, thread: int) -> str:
+        grid = self.grid
+        return (
+            f"block {coordinates(block, grid.blocks)}, thread {coordinates(thread, grid.block)}" if grid else "the host"
+        )
+
+    def forbid(self, op: Op, condition: Array, problem: str) -> None:
+        if (where := self.here(condition)).any():
+            raise op.error(f"{problem}, in {self.who(*self.first(where))}")
+
+    def origins(self, op: Op, buffer: Buffer, elements: Array) -> Array:
+        """Numbers that say which op read which element of a buffer, in which thread."""
+        number, _ = self._undefined_reads.setdefault((op, buffer.name), (len(self._undefined_reads) + 1, buffer))
+        return np.asarray((number << _THREAD_BITS | self.thread) << _ELEMENT_BITS | elements)
+
+    def defined(self, op: Op, value: Held, use: str, enabled: Array | None = None) -> Array:
+        """Numbers that are about to matter."""
+        if not isinstance(value, Undefined):
+            assert not isinstance(value, View)
+            return value
+        if (where := self.here(value.origins != 0 if enabled is None else (value.origins != 0) & enabled)).any():
+            block, thread, origin = self.first(where, value.origins)
+            rest, element = divmod(origin, 1 << _ELEMENT_BITS)
+            number, reader = divmod(rest, 1 << _THREAD_BITS)
+            (read, _), (_, buffer) = list(self._undefined_reads.items())[number - 1]
+            problem = read.error(
+                f"reads {buffer.describe(element)}, which is uninitialised, in {self.who(block, reader)}"
+            )
+            raise problem.note(op.loc, f"the value reaches {use} here, in {self.who(block, thread)}")
+        return value.data
+
+
+def _foreign_type(op: Op) -> Type | None:
+    for value in (*op.operands, *op.results):
+        type = value.type.element if isinstance(value.type, BaseMemRefType) else value.type
+        is_number = type.scalar in SCALARS or is_narrow(type.scalar)
+        if not (is_number or type is TOKEN) or (
+            isinstance(type, VectorType) and (type.scalable or math.prod(type.shape) > limits.VECTOR_LENGTH)
+        ):
+            return type
+    return None

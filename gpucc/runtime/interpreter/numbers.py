@@ -1,0 +1,177 @@
+"""How numpy holds each type of number, and the conversions between them.
+
+An `i1` is a bool, and any other integer is held with its sign extended. A float that numpy lacks is held as its bits.
+"""
+
+from functools import cache
+from typing import Any
+
+import numpy as np
+
+from gpucc.ir.attributes import Element, element_bits
+from gpucc.ir.float_formats import FORMATS, Kind
+from gpucc.ir.types import F16, F32, F64, I1, INDEX, Type, integer
+from gpucc.runtime.launch import Array, dtype_of
+
+NEAREST = "to_nearest_even"
+
+
+def sized(type: Type, index_bits: int) -> Type:
+    """The scalar type with `index` made an integer, which the functions below need."""
+    scalar = type.scalar
+    return integer(index_bits) if scalar is INDEX else scalar if scalar.is_float else integer(scalar.bits)
+
+
+@cache
+def held(type: Type) -> np.dtype[Any]:
+    return dtype_of(type, 0)
+
+
+@cache
+def _unsigned_dtype(type: Type) -> np.dtype[Any]:
+    return np.dtype(f"u{held(type).itemsize}")
+
+
+def wrap(x: Array, type: Type) -> Array:
+    """The low bits of any integers."""
+    if type is I1:
+        return (x & 1).astype(bool)
+    x = x.astype(held(type), copy=False)
+    spare = 8 * x.itemsize - type.bits
+    return x << spare >> spare if spare else x
+
+
+def signed(x: Array, type: Type) -> Array:
+    return -x.astype(np.int8) if type is I1 else x
+
+
+def unsigned(x: Array, type: Type) -> Array:
+    """Of a float, its bits."""
+    bits = x.view(_unsigned_dtype(type))
+    return bits if type.bits in (1, 8 * x.itemsize) else bits & (1 << type.bits) - 1
+
+
+def from_bits(bits: Array, type: Type) -> Array:
+    if not type.is_float:
+        return wrap(bits, type)
+    return np.asarray(bits.astype(_unsigned_dtype(type), copy=False) & (1 << type.bits) - 1).view(held(type))
+
+
+def from_literals(elements: tuple[Element, ...], type: Type) -> Array:
+    return from_bits(np.array([element_bits(element, type, type.bits) for element in elements], np.uint64), type)
+
+
+@cache
+def _magnitudes(type: Type) -> Array:
+    """What each pattern without a sign would mean if none were special, and one more."""
+    layout = FORMATS[type]
+    exponent, fraction = np.divmod(np.arange(layout.magnitude + 2), 1 << layout.mantissa)
+    if layout.kind is Kind.POWERS:
+        return np.asarray(np.ldexp(1.0, exponent - layout.bias))
+    significand = fraction + np.where(exponent > 0, 1 << layout.mantissa, 0)
+    return np.asarray(np.ldexp(significand, np.maximum(exponent, 1) - layout.bias - layout.mantissa), float)
+
+
+@cache
+def _meanings(type: Type) -> Array:
+    layout, sizes = FORMATS[type], _magnitudes(type)[:-1].copy()
+    sizes[layout.largest + 1 :] = np.nan
+    if layout.kind is Kind.IEEE:
+        sizes[layout.overflow] = np.inf
+    both = np.concatenate([sizes, -sizes])
+    if layout.kind is Kind.UNSIGNED_ZERO:
+        both[layout.sign] = np.nan
+    return both
+
+
+def decode(x: Array, type: Type) -> Array:
+    """As an f32 or an f64, in either of which rounding a result once more does no harm."""
+    return x if type in (F32, F64) else x.astype(float) if type is F16 else _meanings(type)[x]
+
+
+def encode(x: Array, type: Type, mode: str = NEAREST) -> Array:
+    """Rounds once."""
+    if type not in (F16, F32, F64):
+        return _by_table(x.astype(float, copy=False), type, mode)
+    near = x.astype(held(type), copy=False)
+    if mode == NEAREST:
+        return near
+    if type is F16:
+        return _by_table(x.astype(float), type, mode).view(np.float16)
+    other = np.nextafter(near, np.where(x > near, np.inf, -np.inf).astype(near.dtype))
+    low, high = (np.where(near == x, near, pick(near, other)) for pick in (np.minimum, np.maximum))
+    if mode == "to_nearest_away":
+        return np.where(x - low == high - x, np.where(x < 0, low, high), near)
+    return np.where(x < 0 if mode == "toward_zero" else mode == "upward", high, low)
+
+
+def _by_table(x: Array, type: Type, mode: str) -> Array:
+    layout, size, is_negative = FORMATS[type], abs(x), np.signbit(x)
+    table = _magnitudes(type)[: layout.largest + 2]
+    low = np.clip(np.searchsorted(table, size, "right") - 1, 0, layout.largest)
+    if mode.startswith("to_nearest"):
+        middle = (table[low] + table[low + 1]) / 2
+        grows = (size > middle) | (size == middle) & ((low & 1 == 1) | (mode != NEAREST or layout.kind is Kind.POWERS))
+    else:
+        grows = (size > table[low]) & (is_negative == (mode == "downward")) & (mode != "toward_zero") | (size == np.inf)
+    bits, is_nan = np.minimum(low + grows, layout.overflow), np.isnan(x)
+    if layout.kind is Kind.POWERS:
+        is_nan |= x < 0
+    elif layout.kind is Kind.UNSIGNED_ZERO:
+        is_negative &= bits != 0
+    return np.asarray(np.where(is_nan, layout.nan, bits) | is_negative * layout.sign, _unsigned_dtype(type))
+
+
+def from_integers(x: Array, type: Type) -> Array:
+    """An f64 has too few digits for some, so it keeps in its last one whether any were lost."""
+    if type in (F32, F64):
+        return x.astype(held(type))
+    if x.itemsize == 8:
+        x = np.where((x >> 53 != 0) & (~x >> 53 != 0), (x | (x & 2047) + 2047) >> 11 << 11, x)
+    return encode(x.astype(float), type)
+
+
+def to_integers(x: Array, type: Type) -> Array:
+    return wrap(np.where(x < 2.0**63, x.astype(np.int64), x.astype(np.uint64).view(np.int64)), type)
+
+
+def _two_sum(a: Array, b: Array) -> tuple[Array, Array]:
+    total = a + b
+    from_b = total - a
+    return total, (a - (total - from_b)) + (b - from_b)
+
+
+def _sum_to_odd(a: Array, b: Array) -> Array:
+    """An inexact sum takes its odd neighbour, so that rounding it again to fewer digits is as rounding once."""
+    total, lost = _two_sum(a, b)
+    is_moved = (abs(lost) > 0) & (total.view(np.int64) & 1 == 0)
+    return np.where(is_moved, np.nextafter(total, lost * np.inf), total) if is_moved.any() else total
+
+
+def fused(a: Array, b: Array, c: Array, type: Type) -> Array:
+    """a * b + c, rounded once."""
+    a, b, c = (decode(x, type).astype(float, copy=False) for x in (a, b, c))
+    return _fused_f64(*np.broadcast_arrays(a, b, c)) if type is F64 else encode(_sum_to_odd(a * b, c), type)
+
+
+def _fused_f64(a: Array, b: Array, c: Array) -> Array:
+    """Boldo and Melquiond's method, on Dekker's exact product. Near the ends of the range it takes fractions."""
+    (a1, a0), (b1, b0) = ((high := (big := x * (2**27 + 1)) - (big - x), x - high) for x in (a, b))
+    product = a * b
+    total, lost = _two_sum(c, product)
+    result = total + _sum_to_odd(lost, a1 * b1 - product + a1 * b0 + a0 * b1 + a0 * b0)
+    is_plain = ~(np.isfinite(a) & np.isfinite(b)) | (a == 0) | (b == 0)
+    result = np.where(is_plain, product + c, np.where(np.isfinite(c), result, c))
+    is_extreme = ~is_plain & np.isfinite(c) & (~np.isfinite(result) | (abs(product) < 2.0**-900))
+    result[is_extreme] = list(map(_fused_exactly, a[is_extreme], b[is_extreme], c[is_extreme]))
+    return result
+
+
+def _fused_exactly(a: float, b: float, c: float) -> float:
+    from fractions import Fraction
+
+    exact = Fraction(a) * Fraction(b) + Fraction(c)
+    try:
+        return float(exact)
+    except OverflowError:
+        return np.inf if exact > 0 else -np.inf

@@ -1,0 +1,130 @@
+"""`gpu.printf`, `vector.print`, and the `printMemref` routines of upstream's runner library."""
+
+import math
+import re
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+
+from gpucc.diagnostics import counted
+from gpucc.ir.nodes import Op, Value
+from gpucc.ir.types import I1, INDEX, BaseMemRefType, MemRefType
+from gpucc.passes.printing import CONVERSION
+from gpucc.runtime.interpreter import numbers
+from gpucc.runtime.interpreter.accesses import whole
+from gpucc.runtime.interpreter.machine import Machine, Results, Rule
+from gpucc.runtime.interpreter.memrefs import address
+from gpucc.runtime.interpreter.values import TRUE, parts
+from gpucc.runtime.launch import Array
+
+_PUNCTUATION = {"no_punctuation": "", "newline": "\n", "comma": ", ", "open": "( ", "close": " )"}
+
+
+def _write(m: Machine, text: str) -> None:
+    m.program.write(text.encode(errors="surrogateescape"))
+
+
+def _plain(m: Machine, value: Value, data: Array, is_signed: bool) -> Array:
+    """As numbers that Python prints."""
+    type = numbers.sized(
+        value.type.element if isinstance(value.type, BaseMemRefType) else value.type, m.settings.index_bits
+    )
+    is_signed &= type is not I1 and "ui" not in value.type.text
+    return (numbers.decode if type.is_float else numbers.signed if is_signed else numbers.unsigned)(data, type)
+
+
+def _hexadecimal(number: float, precision: str) -> str:
+    if not math.isfinite(number):
+        return str(number)
+    sign, whole, fraction, exponent = re.split(r"0x|\.|p", number.hex())
+    if precision:
+        places = int(precision[1:] or 0)
+        scaled = round(int(whole + fraction, 16) * 16.0 ** (places - len(fraction)))
+        whole, fraction = f"{scaled >> 4 * places:x}", f"{scaled % 16**places:0{places}x}"[:places]
+    else:
+        fraction = fraction.rstrip("0")
+    return f"{sign}0x{whole}{'.' * bool(fraction)}{fraction}p{exponent}"
+
+
+def _converted(conversion: re.Match[str], number: float) -> str:
+    """As C does it, where Python differs."""
+    flags, sizes, letter = conversion.groups()
+    if letter in "aA":
+        width, dot, precision = sizes.partition(".")
+        text = "+" * ("+" in flags and math.copysign(1, number) > 0) + _hexadecimal(number, dot + precision)
+        return f"%{'-' * ('-' in flags)}{width}s" % (text.upper() if letter == "A" else text)
+    if letter == "c":
+        return f"%{flags}{sizes}s" % bytes([int(number) & 255]).decode(errors="surrogateescape")
+    if letter in "uoxX":
+        flags = flags.replace("+", "").replace(" ", "")
+    if "#" in flags and (letter == "o" or (letter in "xX" and not number)):
+        return f"%{'-' * ('-' in flags)}{sizes}s" % f"{'0' * bool(number)}{int(number):o}"
+    return f"%{flags if math.isfinite(number) else flags.replace('0', '')}{sizes}{letter}" % number
+
+
+def _printf(m: Machine, op: Op) -> Results:
+    """Threads print in order."""
+    format, lanes, columns = op.props["format"].partition("\0")[0], np.broadcast_to(m.here(TRUE), m.shape), []
+    conversions = [match for match in re.finditer(CONVERSION, format) if match[0] != "%%"]
+    if len(conversions) > len(op.operands):
+        raise op.error(f"has {counted(len(op.operands), 'value')}, which is too few for its format")
+    for match, value in zip(conversions, op.operands, strict=False):
+        if not match[3] or match[3] not in ("aAeEfFgG" if value.type.is_float else "diouxXc"):
+            raise op.error(f"cannot print a value of {value.type} with '{match[0]}'")
+        data = _plain(m, value, parts(m.values[value])[0], match[3] in "di")
+        columns.append(np.broadcast_to(data, m.shape)[lanes].tolist())
+
+    def line(row: Iterator[float]) -> str:
+        return re.sub(CONVERSION, lambda match: "%" if match[0] == "%%" else _converted(match, next(row)), format)
+
+    _write(m, "".join(line(iter([column[lane] for column in columns])) for lane in range(lanes.sum())))
+    return ()
+
+
+def _shown(number: float) -> str:
+    return str(number) if isinstance(number, int | str) else f"{number:g}"
+
+
+def _vector_text(data: Array) -> str:
+    return f"( {', '.join(map(_vector_text, data))} )" if data.ndim else _shown(data.item())
+
+
+def _print(m: Machine, op: Op) -> Results:
+    if m.grid:
+        raise op.error("runs on the host; in a kernel, use gpu.printf")
+    for value in op.operands:
+        data = _plain(m, value, parts(m.values[value])[0], value.type.scalar is not INDEX)[..., 0, 0]
+        _write(m, _vector_text(data if data.ndim or value.type is value.type.scalar else data[None]))
+    _write(m, op.props.get("stringLiteral", _PUNCTUATION[op.props.get("punctuation", "newline")]))
+    return ()
+
+
+def _memref_text(data: Array, indent: int = 1) -> str:
+    if not data.ndim:
+        return _shown(data.item())
+    separator = ", " + "\n" * (data.ndim > 1) + " " * indent
+    return f"[{separator.join(_memref_text(row, indent + 1) for row in data)}]"
+
+
+def print_memref(m: Machine, op: Op) -> Results:
+    (memref,), name = op.operands, op.props["callee"]
+    view, kind = m.view(memref), "Memref" if isinstance(memref.type, MemRefType) else "Unranked Memref"
+    sizes, strides = ([field.item() for field in fields] for fields in (view.sizes, view.strides))
+    text = f"{kind} base@ = {address(view).item():#x} rank = {len(sizes)} offset = {view.offset.item()}"
+    text += f" sizes = {sizes} strides = {strides}"
+    if "Shape" not in name:
+        pieces: Sequence[Array] = [parts(place.read())[0].ravel() for place in whole(m, op, memref)] or [
+            np.zeros(0, np.uint8)
+        ]
+        data = np.concatenate(pieces) if math.prod(sizes) else np.zeros(0)
+        data = (_plain(m, memref, data, "Ind" not in name) if data.size else data).reshape(sizes)
+        if name.endswith("I8"):  # which C++ takes for a character
+            data = np.vectorize(lambda byte: bytes([byte & 255]).decode(errors="surrogateescape"), [object])(
+                data.astype(int)
+            )
+        text += f" data = \n{_memref_text(data if sizes else data[None])}\n"
+    _write(m, text)
+    return ()
+
+
+RULES: dict[str, Rule] = {"gpu.printf": _printf, "vector.print": _print}

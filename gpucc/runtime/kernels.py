@@ -1,0 +1,50 @@
+"""Finds the kernel that is to run."""
+
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
+
+from gpucc.diagnostics import error
+from gpucc.dialects.gpu.kernels import is_kernel
+from gpucc.ir.nodes import Op, Value, symbol_table
+from gpucc.names import did_you_mean
+from gpucc.passes.block_sizes import declared_sizes, launch_sizes
+from gpucc.passes.gather import device_modules
+from gpucc.runtime.launch import Sizes
+
+
+class Kernel(NamedTuple):
+    function: Op
+    device: Op  # its `gpu.module`
+    cluster: Sizes = (1, 1, 1)
+
+    @property
+    def symbols(self) -> Mapping[str, Op]:
+        return symbol_table(self.device)
+
+    @property
+    def arguments(self) -> Sequence[Value]:
+        return self.function.body.args[: len(self.function.props["function_type"].inputs)]
+
+    def check_sizes(self, grid: Sizes, block: Sizes) -> None:
+        for what, sizes in ("grid", grid), ("block", block):
+            if (fixed := declared_sizes(self.function, f"known_{what}_size")) and tuple(fixed) != tuple(sizes):
+                raise self.function.error(f"fixes its {what} size as {list(fixed)}, but is launched with {list(sizes)}")
+
+
+def find_kernel(module: Op, name: str) -> Kernel:
+    """By the name of its entry point. Launches must have been outlined."""
+    found = [
+        Kernel(op, device)
+        for device in device_modules(module)
+        for op in device.body.ops
+        if is_kernel(op) and op.regions[0]
+    ]
+    counts = Counter(kernel.function.symbol for kernel in found)
+    named = {f"{k.device.symbol}_" * (counts[k.function.symbol] > 1) + k.function.symbol: k for k in found}
+    if name not in named:
+        hint = did_you_mean(name, named) or f"; the kernels are {', '.join(named)}" * bool(named)
+        raise error(module.loc, f"there is no kernel named '{name}'{hint}")
+    function, device, alone = named[name]
+    declared = declared_sizes(function, "known_cluster_size")
+    return Kernel(function, device, declared or launch_sizes(module, "clusterSize").get(function) or alone)

@@ -1,0 +1,66 @@
+"""gpucc's interpreter, behind the face of the tests' devices."""
+
+import numpy as np
+
+from gpucc.dialects.gpu.kernels import is_kernel
+from gpucc.ir.nodes import walk
+from gpucc.runtime.interpreter import Settings, interpret
+from gpucc.runtime.kernels import find_kernel
+from gpucc.runtime.launch import Launch, Memory, dtype_of
+from tests.support.compiler import run_passes
+
+
+class Interpreter:
+    target, level, is_vulkan, index = "interpreter", 0, False, np.int64
+
+    def __init__(self, subgroup_size=32):
+        self.subgroup_size, self.printed = subgroup_size, ""
+
+    def run(
+        self, text, *args, threads=1, blocks=1, dynamic_shared=0, name=None, checked=True, max_steps=250_000, **options
+    ):
+        module = run_passes(text, "outline")
+        name = name or next(op.symbol for op in walk(module) if is_kernel(op))
+        args, printed = copy_arguments(args), []
+        owners = {
+            id(owner): owner.reshape(-1, order="A").view(np.uint8) for owner in map(owner_of, args) if owner is not None
+        }
+
+        def given(value, arg):
+            if not isinstance(arg, np.ndarray):
+                dtype = dtype_of(value.type, 64)
+                is_bits = isinstance(arg, np.generic) and arg.itemsize == dtype.itemsize
+                return (
+                    np.array(arg).view(dtype)
+                    if is_bits
+                    else np.array(arg).astype(dtype).reshape(getattr(value.type, "shape", ()))
+                )
+            owner, rank = owner_of(arg), value.memref.rank
+            size = arg.itemsize * int(np.prod(arg.shape[rank:]))
+            strides = tuple(stride // size for stride in arg.strides[:rank])
+            return Memory(
+                owners[id(owner)], 0, (arg.ctypes.data - owner.ctypes.data) // size, arg.shape[:rank], strides
+            )
+
+        grid, block = ((sizes, 1, 1) if isinstance(sizes, int) else sizes for sizes in (blocks, threads))
+        launch = Launch(grid, block, dynamic_shared, list(map(given, find_kernel(module, name).arguments, args)))
+        try:
+            interpret(module, name, launch, Settings(64, self.subgroup_size, checked, max_steps), printed.append)
+        finally:
+            self.printed = b"".join(printed).decode()
+        return args
+
+
+def owner_of(arg):
+    return None if not isinstance(arg, np.ndarray) else arg.base if isinstance(arg.base, np.ndarray) else arg
+
+
+def copy_arguments(args):
+    """A view stays one, and an array that is given twice stays one array."""
+    copies = {id(owner): owner.copy("A") for owner in map(owner_of, args) if owner is not None}
+
+    def like(arg):
+        owner = owner_of(arg)
+        return np.ndarray(arg.shape, arg.dtype, copies[id(owner)], arg.ctypes.data - owner.ctypes.data, arg.strides)
+
+    return [like(arg) if isinstance(arg, np.ndarray) else arg for arg in args]
