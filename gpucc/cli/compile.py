@@ -14,7 +14,7 @@ from gpucc.options import Options
 from gpucc.outcome import Policy
 
 
-def _block_size(context: click.Context, parameter: click.Parameter, text: str | None) -> tuple[int, ...] | None:
+def parse_sizes(context: click.Context, parameter: click.Parameter, text: str | None) -> tuple[int, ...] | None:
     if text is None:
         return None
     if not re.fullmatch(r"[1-9][0-9]{0,8}(, ?[1-9][0-9]{0,8}){0,2}", text):
@@ -44,7 +44,7 @@ def _block_size(context: click.Context, parameter: click.Parameter, text: str | 
 )
 @click.option("--reflect", metavar="FILE", help="Write what a host needs in order to launch each kernel, as JSON.")
 @click.option("--kernel", "kernels", metavar="NAME", multiple=True, help="Keep only this kernel. May be repeated.")
-@click.option("--block-size", metavar="X,Y,Z", callback=_block_size, help="For kernels that leave theirs open.")
+@click.option("--block-size", metavar="X,Y,Z", callback=parse_sizes, help="For kernels that leave theirs open.")
 @click.option("-g", "debug", is_flag=True, help="Add line tables, for profilers and debuggers.")
 @click.option("--fast-math", is_flag=True, help="Let all float ops be fused, reordered and approximated.")
 @click.option("--device-libs", metavar="auto|DIR", help="Link NVIDIA's libdevice or AMD's ocml and ockl.")

@@ -12,7 +12,6 @@ from gpucc import limits
 from gpucc.dialects.gpu.kernels import attributions
 from gpucc.ir.nodes import Op, Value
 from gpucc.ir.types import BaseMemRefType
-from gpucc.passes.block_sizes import declared_sizes
 from gpucc.passes.descriptors import element_bytes
 from gpucc.runtime.interpreter import arithmetic, collectives, control, memrefs, numbers, printing, vectors
 from gpucc.runtime.interpreter.buffers import Buffer
@@ -45,7 +44,7 @@ def run_kernel(program: Program, kernel: Kernel, launch: Launch) -> None:
         kernel.symbols,
         launch.grid,
         launch.block,
-        cluster,
+        kernel.cluster,
         launch.dynamic_shared,
         program.settings.subgroup_size,
     )

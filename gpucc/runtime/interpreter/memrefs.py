@@ -89,7 +89,7 @@ def _alloc(m: Machine, op: Op) -> Results:
         return [shared(m, op, op, name, type, sizes)]
     view = allocate(m, op, name, type, Space.PRIVATE if m.grid else Space.GLOBAL, sizes)
     view.buffers[0].is_allocated = op.name != "memref.alloca"
-    return [view, *[ZERO] * len(op.results[1:])]
+    return [view]
 
 
 def free(m: Machine, op: Op, view: View) -> None:
@@ -103,7 +103,7 @@ def free(m: Machine, op: Op, view: View) -> None:
 
 def _dealloc(m: Machine, op: Op) -> Results:
     free(m, op, m.view(op.operands[-1]))
-    return [ZERO] * len(op.results)
+    return ()
 
 
 def _realloc(m: Machine, op: Op) -> Results:

@@ -2,19 +2,20 @@
 
 import math
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 
 import numpy as np
 
 from gpucc.diagnostics import counted
-from gpucc.ir.nodes import Op, Value
-from gpucc.ir.types import I1, INDEX, BaseMemRefType, MemRefType
+from gpucc.dialects.vector.kinds import shape
+from gpucc.ir.nodes import Op
+from gpucc.ir.types import I1, INDEX, BaseMemRefType, MemRefType, Type
 from gpucc.passes.printing import CONVERSION
 from gpucc.runtime.interpreter import numbers
 from gpucc.runtime.interpreter.accesses import whole
 from gpucc.runtime.interpreter.machine import Machine, Results, Rule
 from gpucc.runtime.interpreter.memrefs import address
-from gpucc.runtime.interpreter.values import TRUE, parts
+from gpucc.runtime.interpreter.values import TRUE, Held, parts
 from gpucc.runtime.launch import Array
 
 _PUNCTUATION = {"no_punctuation": "", "newline": "\n", "comma": ", ", "open": "( ", "close": " )"}
@@ -24,13 +25,11 @@ def _write(m: Machine, text: str) -> None:
     m.program.write(text.encode(errors="surrogateescape"))
 
 
-def _plain(m: Machine, value: Value, data: Array, is_signed: bool) -> Array:
+def _plain(m: Machine, type: Type, data: Array, is_signed: bool) -> Array:
     """As numbers that Python prints."""
-    type = numbers.sized(
-        value.type.element if isinstance(value.type, BaseMemRefType) else value.type, m.settings.index_bits
-    )
-    is_signed &= type is not I1 and "ui" not in value.type.text
-    return (numbers.decode if type.is_float else numbers.signed if is_signed else numbers.unsigned)(data, type)
+    is_signed &= type.scalar is not I1 and not type.scalar.text.startswith("u")
+    scalar = numbers.sized(type, m.settings.index_bits)
+    return (numbers.decode if scalar.is_float else numbers.signed if is_signed else numbers.unsigned)(data, scalar)
 
 
 def _hexadecimal(number: float, precision: str) -> str:
@@ -71,7 +70,7 @@ def _printf(m: Machine, op: Op) -> Results:
     for match, value in zip(conversions, op.operands, strict=False):
         if not match[3] or match[3] not in ("aAeEfFgG" if value.type.is_float else "diouxXc"):
             raise op.error(f"cannot print a value of {value.type} with '{match[0]}'")
-        data = _plain(m, value, parts(m.values[value])[0], match[3] in "di")
+        data = _plain(m, value.type, parts(m.values[value])[0], match[3] in "di")
         columns.append(np.broadcast_to(data, m.shape)[lanes].tolist())
 
     def line(row: Iterator[float]) -> str:
@@ -89,13 +88,28 @@ def _vector_text(data: Array) -> str:
     return f"( {', '.join(map(_vector_text, data))} )" if data.ndim else _shown(data.item())
 
 
+def text_of(m: Machine, type: Type, value: Held, is_signed: bool = True) -> str:
+    """Of a number or a vector of the host's."""
+    data = _plain(m, type, parts(value)[0], is_signed and type.scalar is not INDEX)[..., 0, 0]
+    return _vector_text(data if data.ndim or type is type.scalar else data[None])
+
+
 def _print(m: Machine, op: Op) -> Results:
     if m.grid:
         raise op.error("runs on the host; in a kernel, use gpu.printf")
-    for value in op.operands:
-        data = _plain(m, value, parts(m.values[value])[0], value.type.scalar is not INDEX)[..., 0, 0]
-        _write(m, _vector_text(data if data.ndim or value.type is value.type.scalar else data[None]))
-    _write(m, op.props.get("stringLiteral", _PUNCTUATION[op.props.get("punctuation", "newline")]))
+    ending = op.props.get("stringLiteral", _PUNCTUATION[op.props.get("punctuation", "newline")])
+    _write(m, "".join(text_of(m, value.type, m.values[value]) for value in op.operands) + ending)
+    return ()
+
+
+def print_piece(m: Machine, op: Op) -> Results:
+    """One of the routines that `vector.print` is made of, such as `printF32` or `printNewline`."""
+    name = op.props["callee"].removeprefix("print").lower()
+    given = (value for value in op.operands if not isinstance(value.type, BaseMemRefType))
+    _write(
+        m,
+        "".join(text_of(m, value.type, m.values[value], name != "u64") for value in given) + _PUNCTUATION.get(name, ""),
+    )
     return ()
 
 
@@ -113,11 +127,9 @@ def print_memref(m: Machine, op: Op) -> Results:
     text = f"{kind} base@ = {address(view).item():#x} rank = {len(sizes)} offset = {view.offset.item()}"
     text += f" sizes = {sizes} strides = {strides}"
     if "Shape" not in name:
-        pieces: Sequence[Array] = [parts(place.read())[0].ravel() for place in whole(m, op, memref)] or [
-            np.zeros(0, np.uint8)
-        ]
-        data = np.concatenate(pieces) if math.prod(sizes) else np.zeros(0)
-        data = (_plain(m, memref, data, "Ind" not in name) if data.size else data).reshape(sizes)
+        assert isinstance(memref.type, BaseMemRefType)
+        pieces = [_plain(m, memref.type.element, parts(place.read())[0], True) for place in whole(m, op, memref)]
+        data = np.concatenate(pieces, None).reshape(*sizes, *shape(memref.type.element)) if pieces else np.zeros(sizes)
         if name.endswith("I8"):  # which C++ takes for a character
             data = np.vectorize(lambda byte: bytes([byte & 255]).decode(errors="surrogateescape"), [object])(
                 data.astype(int)

@@ -1,0 +1,105 @@
+"""`gpucc run`."""
+
+import gc
+from collections.abc import Sequence
+from importlib.util import find_spec
+from typing import Any
+
+import click
+
+from gpucc import driver, files
+from gpucc.cli.compile import parse_sizes
+from gpucc.cli.report import finish, policy_options
+from gpucc.diagnostics import file_error
+from gpucc.options import Options
+from gpucc.outcome import Outcome, Policy
+
+_INTERPRETER = "interpreter"
+
+
+@click.command("run")
+@click.argument("path", metavar="INPUT")
+@click.argument("args", metavar="[--] [ARG]...", nargs=-1)
+@click.option("--kernel", metavar="NAME", help="Launch this kernel, with an ARG for each of its arguments.")
+@click.option("--entry", metavar="NAME", help="With no --kernel, the host function to run (main).")
+@click.option("--grid", metavar="X,Y,Z", callback=parse_sizes, help="Blocks, if the input does not fix them.")
+@click.option("--block", metavar="X,Y,Z", callback=parse_sizes, help="Threads in a block, likewise.")
+@click.option("--dynamic-shared", metavar="BYTES", type=click.IntRange(0), default=0, help="Dynamic shared memory.")
+@click.option(
+    "--on",
+    "device",
+    type=click.Choice([_INTERPRETER, "vulkan", "opencl", "cuda"]),
+    default=_INTERPRETER,
+    help="Where kernels run.",
+)
+@click.option("--save", metavar="DIR", help="Write each memref, as the launch leaves it, to DIR/argN.npy.")
+@click.option("--subgroup-size", type=click.Choice([8, 32, 64]), help="The interpreter's: 32, or the device's own.")
+@click.option("--unchecked", is_flag=True, help="Let races, uninitialised reads and the like pass.")
+@click.option(
+    "--max-steps",
+    metavar="N",
+    type=click.IntRange(1),
+    default=250_000,
+    help="Iterations that one loop may take (250,000).",
+)
+@click.option("--stats", "statistics", is_flag=True, help="Show sectors, bank conflicts and divergence by line.")
+@click.option("--json", "as_json", is_flag=True, help="Write --stats as JSON, and nothing else about the results.")
+@click.option("--compare", is_flag=True, help="Run the interpreter too, and fail at the first difference.")
+@click.option("--tolerance", metavar="SHARE", type=click.FloatRange(0), help="By which --compare lets floats differ.")
+@click.option("--time", is_flag=True, help="Show the device's own time for each launch.")
+@click.option(
+    "-O", "level", type=click.IntRange(0, 3), default=3, metavar="0|1|2|3", help="For a device, as in compile."
+)
+@click.option("--fast-math", is_flag=True, help="For a device, as in compile.")
+@policy_options
+def run_command(
+    path: str,
+    entry: str | None,
+    device: str,
+    unchecked: bool,
+    as_json: bool,
+    level: int,
+    fast_math: bool,
+    policy: Policy,
+    **chosen: Any,
+) -> None:
+    """Run a kernel of INPUT, or else its host program. An ARG is a .npy file for a memref, or a number.
+
+    \b
+    gpucc run saxpy.mlir --kernel saxpy --grid 4 --block 256 -- -2.5 x.npy y.npy
+    gpucc run program.mlir --on vulkan --compare
+    """
+    _check_usage(entry, device, as_json, chosen)
+    outcome = Outcome(path, policy)
+    with outcome.catching():
+        if not find_spec("numpy"):
+            raise file_error(files.display_name(path), "gpucc run needs more packages: pip install 'gpucc[run]'")
+        from gpucc.cli.showing import Screen
+        from gpucc.runtime.session import Plan, run
+
+        on, options = None if device == _INTERPRETER else device, Options(level, fast_math=fast_math)
+        with outcome.warnings() as warn:
+            module = driver.load(files.read_source(path), warn)
+        gc.freeze()
+        gc.enable()  # a run goes on making garbage
+        with outcome.warnings() as warn, Screen() as screen:
+            plan = Plan(entry=entry or "main", device=on, checked=not unchecked, options=options, **chosen)
+            findings = run(module, plan, warn, screen.write, screen.progress)
+        screen.show(findings, plan.statistics, as_json)
+    finish([outcome])
+
+
+def _check_usage(entry: str | None, device: str, as_json: bool, chosen: dict[str, Any]) -> None:
+    def given(*names: str) -> Sequence[str]:
+        return ["an ARG" if name == "args" else "--" + name.replace("_", "-") for name in names if chosen[name]]
+
+    if chosen["kernel"] and entry:
+        raise click.UsageError("--kernel and --entry cannot be used together")
+    for name in () if chosen["kernel"] else given("args", "grid", "block", "dynamic_shared", "save"):
+        raise click.UsageError(f"{name} needs --kernel")
+    for name in given("compare", "time") if device == _INTERPRETER else ():
+        raise click.UsageError(f"{name} needs a device: --on vulkan, opencl or cuda")
+    if chosen["statistics"] and device != _INTERPRETER and not chosen["compare"]:
+        raise click.UsageError("--stats comes from the interpreter, so with a device it needs --compare")
+    if as_json and not chosen["statistics"]:
+        raise click.UsageError("--json needs --stats")

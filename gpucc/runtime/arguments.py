@@ -1,0 +1,195 @@
+"""A kernel's arguments as the command line gives them, and as it shows and saves them afterwards."""
+
+import io
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from gpucc.diagnostics import CompileError, counted, file_error
+from gpucc.dialects.vector.kinds import shape
+from gpucc.ir.nodes import Value
+from gpucc.ir.numbers import fits
+from gpucc.ir.types import I1, INDEX, SCALARS, BaseMemRefType, MemRefType, Type, is_narrow
+from gpucc.passes.descriptors import checked, layout_map, scalars_in
+from gpucc.runtime.interpreter import numbers
+from gpucc.runtime.interpreter.affine import element_number
+from gpucc.runtime.interpreter.memrefs import layout_of
+from gpucc.runtime.interpreter.values import uniform
+from gpucc.runtime.kernels import Kernel
+from gpucc.runtime.launch import Array, Memory, dtype_of
+from gpucc.spaces import Space
+
+_TRUTHS = {"true": 1, "false": 0}
+_SHOWN = 6  # numbers of a changed buffer
+
+
+class Argument(NamedTuple):
+    position: int
+    value: Value
+    passed: Memory | Array
+    original: Array | None = None  # of a memref, as its file has it
+
+
+def _places(type: MemRefType, memory: Memory) -> Array:
+    """The number of each element in the buffer."""
+    indices = [index[..., None, None] for index in np.indices(memory.sizes, sparse=True)]
+    if function := layout_map(type):
+        found = element_number(function, [*map(uniform, memory.sizes)], indices)
+    else:
+        found = sum(map(np.multiply, indices, memory.strides), uniform(memory.offset))
+    return np.broadcast_to(found[..., 0, 0], memory.sizes)
+
+
+def _elements(type: MemRefType, memory: Memory, index_bits: int) -> Array:
+    dtype = dtype_of(type.element, index_bits)
+    size = dtype.itemsize * scalars_in(type.element)
+    own = memory.storage[memory.start :]
+    return own[: len(own) // size * size].view(dtype).reshape(-1, *shape(type.element))
+
+
+def contents(type: MemRefType, memory: Memory, index_bits: int) -> Array:
+    """A copy of a memref's elements, with its shape."""
+    return np.array(_elements(type, memory, index_bits)[_places(type, memory)])
+
+
+def as_numbers(type: Type, data: Array, index_bits: int) -> Array:
+    """What stored scalars mean."""
+    scalar = numbers.sized(type, index_bits)
+    return (
+        numbers.decode(data & (1 << scalar.bits) - 1 if data.dtype.kind == "u" else data, scalar)
+        if scalar.is_float
+        else data
+    )
+
+
+class _Reader:
+    def __init__(self, kernel: Kernel, position: int, text: str, index_bits: int) -> None:
+        self._kernel, self._position, self._text, self._bits = kernel, position, text, index_bits
+        self._value = kernel.arguments[position]
+
+    def read(self) -> Argument:
+        type = self._value.type
+        if isinstance(type, BaseMemRefType):
+            return self._memref(checked(type, self._kernel.function.loc, self._bits))
+        if type.scalar not in SCALARS and not is_narrow(type.scalar):
+            raise self._kernel.function.error(f"takes %{self._value.name}, but no target computes with {type}")
+        if self._text.endswith(".npy"):
+            return Argument(self._position, self._value, self._converted(self._array(type.scalar, shape(type)), type))
+        words = self._text.split(",")
+        if len(words) != scalars_in(type):
+            raise self._wrong(f"{counted(scalars_in(type), 'number')}, with commas between", f"'{self._text}'")
+        return Argument(
+            self._position,
+            self._value,
+            np.concatenate([self._number(word, type.scalar) for word in words]).reshape(shape(type)),
+        )
+
+    def _wrong(self, wanted: str, found: str) -> CompileError:
+        value = self._value
+        return self._kernel.function.error(
+            f"needs {wanted} as argument {self._position}, %{value.name}: {value.type}, but got {found}"
+        )
+
+    def _number(self, word: str, type: Type) -> Array:
+        scalar, dtype = numbers.sized(type, self._bits), dtype_of(type, self._bits)
+        try:
+            if scalar.is_float:
+                with np.errstate(all="ignore"):
+                    return numbers.encode(np.array([float(word)]), scalar)
+            number = _TRUTHS[word.lower()] if word.lower() in _TRUTHS else int(word, 16 if "x" in word else 10)
+        except ValueError:
+            raise self._wrong("a number" if scalar.is_float else "an integer", f"'{word}'") from None
+        if not fits(number, scalar.bits):
+            raise self._wrong(f"an integer of {counted(scalar.bits, 'bit')}", word)
+        return np.array([number % (1 << scalar.bits)], np.uint64).astype(f"u{dtype.itemsize}").view(dtype)
+
+    def _array(self, scalar: Type, sizes: Sequence[int | None]) -> Array:
+        """An integer's sign does not matter, and `index` may have either width."""
+        try:
+            with open(self._text, "rb") as file:
+                array = np.lib.format.read_array(file, allow_pickle=False)
+        except OSError as problem:
+            raise self._wrong("a .npy file", f"'{self._text}': {problem.strerror}") from None
+        except (ValueError, MemoryError) as problem:
+            raise file_error(self._text, f"cannot read this as a .npy file: {problem}") from None
+        dtype = dtype_of(scalar, 64)
+        kinds = "biu" if scalar is I1 else "f" if dtype.kind == "f" else "iu"
+        if array.dtype.kind not in kinds or array.itemsize not in ((4, 8) if scalar is INDEX else (dtype.itemsize,)):
+            raise self._wrong(
+                f"an array of {dtype}" + " bits" * (scalar.is_float and dtype.kind != "f"),
+                f"{array.dtype} in {self._text}",
+            )
+        if len(sizes) != array.ndim or any(
+            size not in (None, given) for size, given in zip(sizes, array.shape, strict=True)
+        ):
+            wanted = f"({', '.join('any' if size is None else str(size) for size in sizes)})"
+            raise self._wrong(f"an array of shape {wanted}", f"({', '.join(map(str, array.shape))}) in {self._text}")
+        return np.asarray(array)
+
+    def _converted(self, array: Array, type: Type) -> Array:
+        converted = array.astype(dtype_of(type, self._bits))
+        if type.scalar is INDEX and (converted.astype(array.dtype) != array).any():
+            raise self._wrong(f"indices of {self._bits} bits", f"larger ones in {self._text}")
+        return converted
+
+    def _memref(self, type: MemRefType) -> Argument:
+        """The file has the elements in order, whatever the layout."""
+        if type.space in (Space.WORKGROUP, Space.PRIVATE):
+            raise self._kernel.function.error(
+                f"takes %{self._value.name} in {type.space.value} memory, which no host can pass"
+            )
+        array = self._array(type.element.scalar, (*type.shape, *shape(type.element)))
+        data, sizes = self._converted(array, type.element), array.shape[: type.rank]
+        offset, strides, count = layout_of(type, [*map(uniform, sizes)])
+        storage = np.zeros(count.item() * scalars_in(type.element) * data.itemsize, np.uint8)
+        memory = Memory(storage, 0, offset.item(), sizes, tuple(stride.item() for stride in strides))
+        if data.size and (places := _places(type, memory)).min() < 0:
+            raise self._wrong("a layout that stays within its buffer", f"sizes {list(sizes)}")
+        if data.size:
+            _elements(type, memory, self._bits)[places] = data
+        return Argument(self._position, self._value, memory, array)
+
+
+def read_arguments(kernel: Kernel, texts: Sequence[str], index_bits: int) -> list[Argument]:
+    if len(texts) != len(kernel.arguments):
+        listed = ", ".join(f"%{value.name}: {value.type}" for value in kernel.arguments)
+        raise kernel.function.error(
+            f"needs {counted(len(kernel.arguments), 'argument')}{f' ({listed})' * bool(listed)}, but got {len(texts)}"
+        )
+    return [_Reader(kernel, position, text, index_bits).read() for position, text in enumerate(texts)]
+
+
+def _result(argument: Argument, index_bits: int) -> Array:
+    """With the dtype that its file had."""
+    assert isinstance(argument.passed, Memory) and argument.original is not None
+    return contents(argument.value.memref, argument.passed, index_bits).astype(argument.original.dtype)
+
+
+def saved(arguments: Sequence[Argument], index_bits: int) -> dict[str, bytes]:
+    files = {}
+    for argument in (argument for argument in arguments if argument.original is not None):
+        np.save(data := io.BytesIO(), _result(argument, index_bits))
+        files[f"arg{argument.position}.npy"] = data.getvalue()
+    return files
+
+
+def summaries(arguments: Sequence[Argument], index_bits: int) -> list[str]:
+    """A line for each memref that has changed."""
+    lines = []
+    for argument in arguments:
+        if (before := argument.original) is not None:
+            after, bits = _result(argument, index_bits), f"u{before.itemsize}"
+            if changed := np.count_nonzero(after.view(bits) != before.view(bits)):
+                values = as_numbers(argument.value.memref.element, after, index_bits).ravel()
+                first = ", ".join(map(shown, values[:_SHOWN])) + ", ..." * (values.size > _SHOWN)
+                known = values[values == values]
+                spread = f"; from {shown(known.min())} to {shown(known.max())}" if known.size else ""
+                spread += f"; {values.size - known.size:,} NaN" * (known.size < values.size)
+                name = f"arg{argument.position} %{argument.value.name}"
+                lines.append(f"{name}: {changed:,} of {values.size:,} changed: [{first}]{spread}")
+    return lines
+
+
+def shown(number: np.generic) -> str:
+    return f"{number:.6g}" if isinstance(number, np.floating) else str(number)

@@ -1,0 +1,99 @@
+"""Compiles kernels for a real device and launches them, and may hold what they do against the interpreter."""
+
+import json
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from gpucc import backends, driver
+from gpucc.backends.interface import BINARY
+from gpucc.diagnostics import Report
+from gpucc.ir.float_formats import FORMATS
+from gpucc.ir.nodes import Op, Value
+from gpucc.options import Options
+from gpucc.passes.rewriter import with_body
+from gpucc.runtime.arguments import as_numbers, contents
+from gpucc.runtime.devices import Device, DeviceError
+from gpucc.runtime.interpreter import Program, run_kernel
+from gpucc.runtime.kernels import Kernel
+from gpucc.runtime.launch import Array, Launch, Memory, Sizes
+
+_ULPS = 64  # that floats may differ by, by default; as a share of their size, never more than _LOOSEST
+_LOOSEST = 2.0**-6
+
+
+class Launcher:
+    def __init__(self, device: Device, module: Op, options: Options, warn: Report) -> None:
+        self.device, self._module, self._options, self._warn = device, module, options, warn
+        self._back_end, self.target = backends.find(device.target)
+        self.oracle: Program | None = None  # the interpreter to compare with
+        self.tolerance: float | None = None
+        self.timed: Callable[[str, float], None] = lambda kernel, seconds: None
+        self._compiled: dict[tuple[Op, Sizes, Sizes], tuple[bytes, Any]] = {}
+
+    def launch(self, kernel: Kernel, launch: Launch) -> None:
+        binary, reflection = self._compile(kernel, launch.block)
+        expected = self._interpreted(self.oracle, kernel, launch) if self.oracle else None
+        try:
+            self.timed(kernel.function.symbol, self.device.launch(binary, reflection, launch))
+        except DeviceError as problem:
+            raise kernel.function.error(f"cannot run on {self.device.name}: {problem}") from None
+        for position, value in enumerate(kernel.arguments if expected else ()):
+            if (
+                expected
+                and isinstance(found := launch.args[position], Memory)
+                and isinstance(wanted := expected.args[position], Memory)
+            ):
+                self._compare(kernel, position, value, found, wanted)
+
+    def _compile(self, kernel: Kernel, block: Sizes) -> tuple[bytes, Any]:
+        """Without the host's code, whose launches may have other sizes."""
+        key = kernel.function, block, kernel.cluster
+        if key not in self._compiled:
+            function = kernel.function
+            if max(kernel.cluster) > 1:
+                function = function.with_parts({"known_cluster_size": kernel.cluster})
+            device = with_body(
+                kernel.device, (function if op is kernel.function else op for op in kernel.device.body.ops)
+            )
+            options = self._options._replace(kernels=(function.symbol,), block_size=block)
+            outputs = driver.compile_module(
+                with_body(self._module, [device]), self._back_end, self.target, [BINARY, "reflect"], options, self._warn
+            )
+            self._compiled[key] = outputs[BINARY], json.loads(outputs["reflect"])
+        return self._compiled[key]
+
+    @staticmethod
+    def _interpreted(oracle: Program, kernel: Kernel, launch: Launch) -> Launch:
+        copies = {id(arg.storage): arg.storage.copy() for arg in launch.args if isinstance(arg, Memory)}
+        args = [
+            arg._replace(storage=copies[id(arg.storage)]) if isinstance(arg, Memory) else arg for arg in launch.args
+        ]
+        run_kernel(oracle, kernel, copy := launch._replace(args=args))
+        return copy
+
+    def _compare(self, kernel: Kernel, position: int, value: Value, found: Memory, wanted: Memory) -> None:
+        type, bits = value.memref, self.target.index_bits
+        got, expected = (as_numbers(type.element, contents(type, memory, bits), bits) for memory in (found, wanted))
+        differs = got != expected
+        if type.element.scalar.is_float:
+            usual = min(_ULPS * 2.0 ** -FORMATS[type.element.scalar].mantissa, _LOOSEST)
+            differs &= ~_are_close(
+                got.astype(float), expected.astype(float), usual if self.tolerance is None else self.tolerance
+            )
+        if differs.any():
+            at = tuple(int(index) for index in np.unravel_index(differs.argmax(), differs.shape))
+            where, count = f"{list(at)} of argument {position}, %{value.name}", np.count_nonzero(differs)
+            raise kernel.function.error(
+                f"leaves {got[at]!s} at {where}, on {self.device.name}, but {expected[at]!s} in the interpreter;"
+                f" {count:,} of its {differs.size:,} numbers differ"
+            )
+
+
+def _are_close(got: Array, expected: Array, tolerance: float) -> Array:
+    """A result that has cancelled is measured against the buffer's usual size too."""
+    finite = abs(expected[np.isfinite(expected)])
+    return np.isclose(
+        got, expected, tolerance, tolerance * float(np.median(finite)) if finite.size else 0, equal_nan=True
+    )

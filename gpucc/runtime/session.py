@@ -1,0 +1,105 @@
+"""One `gpucc run`: a kernel or a host program, in the interpreter or on a device."""
+
+import os
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+from gpucc import backends, files
+from gpucc.diagnostics import Report, file_error
+from gpucc.ir.nodes import Op
+from gpucc.options import Options
+from gpucc.passes.block_sizes import declared_sizes, launch_sizes
+from gpucc.passes.outline import outline
+from gpucc.runtime import arguments
+from gpucc.runtime.interpreter import RULES, Program, Settings, run_kernel
+from gpucc.runtime.interpreter.host import run_host
+from gpucc.runtime.interpreter.statistics import Statistics
+from gpucc.runtime.kernels import find_kernel
+from gpucc.runtime.launch import Launch, Sizes
+from gpucc.runtime.on_device import Launcher
+
+
+class Plan(NamedTuple):
+    """What the command line asks for. With no kernel, it runs the entry."""
+
+    kernel: str | None
+    entry: str
+    grid: Sizes | None
+    block: Sizes | None
+    dynamic_shared: int
+    args: Sequence[str]
+    device: str | None
+    save: str | None
+    subgroup_size: int | None
+    checked: bool
+    max_steps: int
+    statistics: bool
+    compare: bool
+    tolerance: float | None
+    time: bool
+    options: Options
+
+
+class Findings(NamedTuple):
+    summary: Sequence[str]  # lines about the results
+    times: Sequence[str]
+    statistics: list[dict[str, object]]
+
+
+def run(
+    module: Op, plan: Plan, warn: Report, write: Callable[[bytes], object], progress: Callable[[int, int], None]
+) -> Findings:
+    if plan.kernel or plan.device:
+        module = outline(module, backends.find("nvvm")[1], plan.options)
+    launcher, times = _open(module, plan, warn), list[str]()
+    bits, lanes = (launcher.target.index_bits, launcher.device.subgroup_size) if launcher else (64, None)
+    settings = Settings(bits, plan.subgroup_size or lanes or Settings().subgroup_size, plan.checked, plan.max_steps)
+    program = Program(settings, RULES)
+    program.write, program.progress, program.statistics = write, progress, Statistics() if plan.statistics else None
+    if launcher and plan.compare:  # the device does the printing
+        launcher.oracle, launcher.tolerance = Program(settings, RULES), plan.tolerance
+        launcher.oracle.progress, launcher.oracle.statistics = progress, program.statistics
+    if launcher and plan.time:
+        name = launcher.device.name
+        launcher.timed = lambda kernel, seconds: times.append(f"{kernel}: {1000 * seconds:.4f} ms on {name}")
+    if plan.kernel:
+        summary = _run_kernel(module, plan.kernel, plan, program, launcher)
+    else:
+        summary = run_host(program, module, plan.entry, launcher.launch if launcher else None)
+    return Findings(summary, times, program.statistics.by_line() if program.statistics else [])
+
+
+def _open(module: Op, plan: Plan, warn: Report) -> Launcher | None:
+    from gpucc.runtime.devices import DeviceError, open_device
+
+    try:
+        return Launcher(open_device(plan.device), module, plan.options, warn) if plan.device else None
+    except DeviceError as problem:
+        raise file_error(module.loc.source.name, f"cannot run on {plan.device}: {problem}") from None
+
+
+def _run_kernel(module: Op, name: str, plan: Plan, program: Program, launcher: Launcher | None) -> Sequence[str]:
+    """Sizes that the command line leaves out are those that the input gives."""
+    kernel, bits = find_kernel(module, name), program.settings.index_bits
+    grid, block = (
+        given
+        or declared_sizes(kernel.function, f"known_{what}_size")
+        or launch_sizes(module, f"{what}Size").get(kernel.function)
+        for given, what in ((plan.grid, "grid"), (plan.block, "block"))
+    )
+    if not grid or not block:
+        raise kernel.function.error(
+            f"does not fix its {'block' if grid else 'grid'} size: pass --{'block' if grid else 'grid'} X,Y,Z"
+        )
+    kernel.check_sizes(grid, block)
+    given = arguments.read_arguments(kernel, plan.args, bits)
+    launch = Launch(grid, block, plan.dynamic_shared, [argument.passed for argument in given])
+    if launcher:
+        launcher.launch(kernel, launch)
+    else:
+        run_kernel(program, kernel, launch)
+    if not plan.save:
+        return arguments.summaries(given, bits) or ["no buffer has changed"]
+    files.make_folder(plan.save)
+    files.write_all({os.path.join(plan.save, file): data for file, data in arguments.saved(given, bits).items()})
+    return ()
