@@ -23,7 +23,7 @@ class Cost(NamedTuple):
 def install(folder: Path) -> Path:
     """In a new environment, so that gpucc's bytecode is compiled as a user's is."""
     subprocess.run([sys.executable, "-m", "venv", folder], check=True)
-    subprocess.run([folder / "bin/pip", "install", "--quiet", ROOT], check=True)
+    subprocess.run([folder / "bin/pip", "install", "--quiet", f"{ROOT}[run]"], check=True)
     return folder / "bin/gpucc"
 
 

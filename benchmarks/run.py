@@ -1,4 +1,7 @@
-"""Times gpucc beside mlir-opt 22. The exit status is 1 if gpucc misses a target."""
+"""Times gpucc beside its peers. The exit status is 1 if gpucc misses a target.
+
+Usage: python benchmarks/run.py [cold_compile] [front_end] [interpreter]
+"""
 
 import itertools
 import os
@@ -7,6 +10,7 @@ import sys
 import tempfile
 from pathlib import Path
 
+from interpreter import interpreter
 from measure import MLIR_OPT, ROOT, compare, install, target
 
 KERNELS = ROOT / "tests/kernels"
@@ -56,7 +60,11 @@ def main() -> int:
         sys.exit(f"{MLIR_OPT} is missing: run scripts/install-tools")
     with tempfile.TemporaryDirectory() as folder:
         gpucc = install(Path(folder, "environment"))
-        return 0 if all(cold_compile(gpucc, Path(folder)) + front_end(gpucc, Path(folder))) else 1
+        parts = [
+            part for part in (cold_compile, front_end, interpreter) if part.__name__ in sys.argv[1:] or not sys.argv[1:]
+        ]
+        targets = [is_met for part in parts for is_met in part(gpucc, Path(folder))]
+    return 0 if all(targets) else 1
 
 
 if __name__ == "__main__":

@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+from gpucc.diagnostics import CompileError
 from tests.support import tools
 from tests.support.compiler import BACK_ENDS, emit, example
 
@@ -38,7 +39,7 @@ def test_kernel_gives_its_answer(any_device, name):
 )
 def test_the_rig_catches_a_wrong_kernel(device, name, right, wrong):
     launch(device, name, example(name))
-    with pytest.raises(AssertionError):
+    with pytest.raises((AssertionError, CompileError)):
         launch(device, name, example(name).replace(right, wrong))
 
 

@@ -7,7 +7,7 @@ from typing import Any
 
 import click
 
-from gpucc import driver, files
+from gpucc import driver, files, limits
 from gpucc.cli.compile import parse_sizes
 from gpucc.cli.report import finish, policy_options
 from gpucc.diagnostics import file_error
@@ -39,14 +39,14 @@ _INTERPRETER = "interpreter"
     "--max-steps",
     metavar="N",
     type=click.IntRange(1),
-    default=250_000,
-    help="Iterations that one loop may take (250,000).",
+    default=limits.LOOP_STEPS,
+    help=f"Iterations that one loop may take ({limits.LOOP_STEPS:,}).",
 )
 @click.option("--stats", "statistics", is_flag=True, help="Show sectors, bank conflicts and divergence by line.")
 @click.option("--json", "as_json", is_flag=True, help="Write --stats as JSON, and nothing else about the results.")
 @click.option("--compare", is_flag=True, help="Run the interpreter too, and fail at the first difference.")
 @click.option("--tolerance", metavar="SHARE", type=click.FloatRange(0), help="By which --compare lets floats differ.")
-@click.option("--time", is_flag=True, help="Show the device's own time for each launch.")
+@click.option("--time", is_flag=True, help="Show the time of each launch, by the device's own clock.")
 @click.option(
     "-O", "level", type=click.IntRange(0, 3), default=3, metavar="0|1|2|3", help="For a device, as in compile."
 )
@@ -97,8 +97,8 @@ def _check_usage(entry: str | None, device: str, as_json: bool, chosen: dict[str
         raise click.UsageError("--kernel and --entry cannot be used together")
     for name in () if chosen["kernel"] else given("args", "grid", "block", "dynamic_shared", "save"):
         raise click.UsageError(f"{name} needs --kernel")
-    for name in given("compare", "time") if device == _INTERPRETER else ():
-        raise click.UsageError(f"{name} needs a device: --on vulkan, opencl or cuda")
+    if chosen["compare"] and device == _INTERPRETER:
+        raise click.UsageError("--compare needs a device: --on vulkan, opencl or cuda")
     if chosen["statistics"] and device != _INTERPRETER and not chosen["compare"]:
         raise click.UsageError("--stats comes from the interpreter, so with a device it needs --compare")
     if as_json and not chosen["statistics"]:

@@ -59,9 +59,9 @@ def run(
     if launcher and plan.compare:  # the device does the printing
         launcher.oracle, launcher.tolerance = Program(settings, RULES), plan.tolerance
         launcher.oracle.progress, launcher.oracle.statistics = progress, program.statistics
-    if launcher and plan.time:
-        name = launcher.device.name
-        launcher.timed = lambda kernel, seconds: times.append(f"{kernel}: {1000 * seconds:.4f} ms on {name}")
+    if plan.time:
+        where = f"on {launcher.device.name}" if launcher else "in the interpreter"
+        (launcher or program).timed = lambda kernel, seconds: times.append(f"{kernel}: {1000 * seconds:.4f} ms {where}")
     if plan.kernel:
         summary = _run_kernel(module, plan.kernel, plan, program, launcher)
     else:

@@ -51,7 +51,7 @@ def test_the_targets_own_tools_find_the_lines(target, level, tmp_path):
     assert re.search(r"caf.{1,8}\.mlir", table)
 
 
-def test_the_code_runs_the_same_and_has_no_lines_unasked(device):
+def test_the_code_runs_the_same_and_has_no_lines_unasked(back_end):
     text = TEXT.replace("gpu.barrier", "")
-    assert device.run(text, np.array([1, 2], "f4"), threads=2, debug=True)[0].tolist() == [3, 6]
-    assert not re.search(r"\.loc\b|OpLine", emit(text, device.target))
+    assert back_end.run(text, np.array([1, 2], "f4"), threads=2, debug=True)[0].tolist() == [3, 6]
+    assert not re.search(r"\.loc\b|OpLine", emit(text, back_end.target))

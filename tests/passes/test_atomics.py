@@ -46,7 +46,8 @@ def atomics(type, space, kinds=KINDS):
 
     plain = f"memref<{len(kinds)}x{type}>"
     body = f"%leads = arith.cmpi eq, %t, %c0 : index\n%cells = memref.alloca() : {cells}\n"
-    body += copy("%io", plain, "%cells", cells) + work + "gpu.barrier\n" + copy("%cells", cells, "%io", plain)
+    body += f"memref.copy %io, %cells : {plain} to {cells}\n" if space == ", 5" else copy("%io", plain, "%cells", cells)
+    body += work + "gpu.barrier\n" + copy("%cells", cells, "%io", plain)
     return kernel(f"%values: memref<?x{type}>, %io: {plain}", body)
 
 

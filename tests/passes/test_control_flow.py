@@ -191,7 +191,7 @@ def test_recursion_runs_or_is_refused(any_device):
                   return %r : index
                 }"""
     call = "%r = func.call @fibonacci(%t) : (index) -> index"
-    if any_device.target.startswith(("sm_", "gfx")):
+    if any_device.target.startswith(("sm_", "gfx", "interpreter")):
         assert results(any_device, call, before=before) == [0, 1, 1, 2, 3, 5, 8, 13]
     else:
         assert_refused(kernel("", call, before), "is recursive", any_device.target)

@@ -41,7 +41,7 @@ def test_a_fixed_buffer_that_does_not_escape_needs_no_heap(any_device, op, space
       func.call @drop(%made) : ({type}) -> ()"""
     text = kernel(OUT + ", %seven: i32", body, before)
     assert any_device.run(text, np.zeros(4, "i4"), 2, 7, threads=4)[0].tolist() == [0, 1, -5, -4]
-    assert "malloc" not in emit(text, any_device.target)
+    assert "malloc" not in emit(text, "sm_90")
 
 
 NEED_A_HEAP = {

@@ -33,8 +33,8 @@ def assert_within_bound(device, type):
 
 
 @pytest.mark.parametrize("type", DTYPES)
-def test_functions_are_within_their_bound(device, type):
-    assert_within_bound(device, type)
+def test_functions_are_within_their_bound(back_end, type):
+    assert_within_bound(back_end, type)
 
 
 @pytest.mark.parametrize("target", ["gfx1100", "vulkan1.1"])
@@ -50,11 +50,11 @@ def test_the_bound_holds_without_hardware_and_on_the_worst_driver(conditions, ty
 
 
 @pytest.mark.parametrize("type", DTYPES)
-def test_sincos_gives_both(device, type):
+def test_sincos_gives_both(back_end, type):
     columns, _ = cases("sin", type, 256)
     lines = [(f"{results} = math.sincos %a : T", columns) for results in ("%r, %cos", "%sin, %r")]
-    for name, got in zip(("sin", "cos"), run_lines(device, type, lines), strict=True):
-        assert ulps(got, true_values(name, columns), columns, device.is_vulkan).max() <= BOUNDS[type]
+    for name, got in zip(("sin", "cos"), run_lines(back_end, type, lines), strict=True):
+        assert ulps(got, true_values(name, columns), columns, back_end.is_vulkan).max() <= BOUNDS[type]
 
 
 @pytest.mark.parametrize("type", ["f16", "f32"])

@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 
+from gpucc.diagnostics import CompileError
 from tests.support.compiler import BACK_ENDS, assert_refused, compile_text, emit, kernel
 from tests.support.devices import ockl_stand_in
 
@@ -36,7 +37,10 @@ def test_a_failed_assert_says_where_it_is(device):
     text = kernel("%n: index, %out: memref<4xi1>", body)
     assert run(device, text, 4, np.zeros(4, bool), threads=4)[1].all()
     assert "too far" not in device.printed
-    if device.target.startswith("sm_"):
+    if device.target == "interpreter":
+        with pytest.raises(CompileError, match=r"mlir:11:.* has failed: 100% too far, in block .* thread \(3, 0, 0\)"):
+            run(device, text, 3, np.zeros(4, bool), threads=4)
+    elif device.target.startswith("sm_"):
         with pytest.raises(AssertionError, match=r"input\.mlir:11: k: assertion failed: 100% too far"):
             run(device, text, 3, np.zeros(4, bool), threads=4)
     elif device.target.startswith("gfx"):

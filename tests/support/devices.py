@@ -12,20 +12,13 @@ from pathlib import Path
 
 import numpy as np
 
-from tests.support import tools
+from tests.support import drivers, tools
 from tests.support.compiler import compile_text
 from tests.support.launch_file import LaunchFile
 from tests.support.retarget import retarget
 
 SOURCES = Path(__file__).parent / "runtime"
 CPU = "x86-64-v3"
-PRINTING = {  # on Vulkan, as gpucc's warning says
-    "VK_INSTANCE_LAYERS": "VK_LAYER_KHRONOS_validation",
-    "VK_LAYER_PRINTF_ENABLE": "1",
-    "VK_LAYER_PRINTF_TO_STDOUT": "1",
-    "VK_LAYER_PATH": str(tools.VULKAN / "share/vulkan/explicit_layer.d"),
-    "VK_LOADER_LAYERS_DISABLE": "~implicit~",
-}
 
 
 @cache
@@ -125,13 +118,7 @@ class Device:
     def _launch(self, file, program, *args):
         path = self.folder / "launch.bin"
         path.write_bytes(file.data)
-        env = {
-            "VK_DRIVER_FILES": str(tools.VULKAN / "share/vulkan/icd.d/lvp_icd.x86_64.json"),
-            "VK_LOADER_LAYERS_DISABLE": "~all~",
-            "LP_NATIVE_VECTOR_WIDTH": "256",  # the same subgroups on any CPU
-            "MESA_SHADER_CACHE_DISABLE": "true",
-            "OCL_ICD_VENDORS": str(tools.OPENCL / "etc/OpenCL/vendors"),
-            "CL_CONFIG_CPU_TARGET_ARCH": "core-avx2",
-        }
-        self.printed = tools.run(program, path, *args, env=env | (PRINTING if self._prints else {}))
+        kind = "vulkan" if self.is_vulkan else "opencl" if self.target.startswith("opencl") else None
+        env = kind and drivers.environment(kind) | (drivers.PRINTING if self._prints else {})
+        self.printed = tools.run(program, path, *args, env=env)
         return file.results(path.read_bytes())

@@ -2,12 +2,15 @@
 
 import numpy as np
 
+from gpucc import backends
 from gpucc.dialects.gpu.kernels import is_kernel
 from gpucc.ir.nodes import walk
+from gpucc.options import Options
+from gpucc.passes.outline import outline
 from gpucc.runtime.interpreter import Settings, interpret
 from gpucc.runtime.kernels import find_kernel
 from gpucc.runtime.launch import Launch, Memory, dtype_of
-from tests.support.compiler import run_passes
+from tests.support.compiler import load
 
 
 class Interpreter:
@@ -19,7 +22,7 @@ class Interpreter:
     def run(
         self, text, *args, threads=1, blocks=1, dynamic_shared=0, name=None, checked=True, max_steps=250_000, **options
     ):
-        module = run_passes(text, "outline")
+        module = outline(load(text, []), backends.find("nvvm")[1], Options())
         name = name or next(op.symbol for op in walk(module) if is_kernel(op))
         args, printed = copy_arguments(args), []
         owners = {

@@ -4,6 +4,7 @@ It shares no lowering with the compiler, so that each is a check on the other.
 """
 
 import sys
+import time
 from collections.abc import Callable, Mapping
 
 import numpy as np
@@ -77,6 +78,7 @@ def run_grid(
 ) -> None:
     """Runs a function's body or a `gpu.launch`'s, some blocks at a time. `enter` gives all but its attributions."""
     sys.setrecursionlimit(max(sys.getrecursionlimit(), limits.RECURSION))
+    start = time.perf_counter()
     for blocks in grid.batches():
         program.progress(blocks.start, grid.count)
         m = Machine(program, symbols, grid, blocks)
@@ -89,3 +91,4 @@ def run_grid(
         with np.errstate(all="ignore"):
             control.run_region(m, kernel.regions[0], args)
     program.progress(grid.count, grid.count)
+    program.timed(kernel.symbol or kernel.name, time.perf_counter() - start)

@@ -196,7 +196,10 @@ def _mixed(op: Op, name: str, types: Sequence[Type], result: Type, x: Array, *ot
             return compute("sin", source, x), compute("cos", source, x)
         case "fpowi":
             base, exponent = decode(x, source).astype(float), signed(others[0], types[1])
-            size = _power(abs(base), exponent.astype(float))
+            low = np.fmod(exponent.astype(np.int64), 1 << 11) * (
+                abs(exponent.astype(float)) >= 2**53
+            )  # what an f64 would lose
+            size = _power(abs(base), (exponent - low).astype(float)) * _power(abs(base), low.astype(float))
             return [encode(np.where(exponent & 1, np.copysign(size, base), size), source)]
         case "scaling_extf":
             factors = (encode(v, result) for v in (decode(x, source), _scale(op, types[1], *others)))

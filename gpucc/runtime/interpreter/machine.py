@@ -32,7 +32,7 @@ class Settings(NamedTuple):
     index_bits: int = 64
     subgroup_size: int = 32
     checked: bool = True  # else only what would leave a buffer, or never end, is a fault
-    max_steps: int = 250_000  # iterations of a loop
+    max_steps: int = limits.LOOP_STEPS
 
 
 class Program:
@@ -42,6 +42,7 @@ class Program:
         self.settings, self.rules = settings, rules
         self.write: Callable[[bytes], object] = lambda text: None  # takes what is printed
         self.progress: Callable[[int, int], None] = lambda done, blocks: None
+        self.timed: Callable[[str, float], None] = lambda kernel, seconds: None
         self.statistics: Statistics | None = None
         self.globals: dict[Op, View] = {}
         self._memo: dict[tuple[object, object], Any] = {}

@@ -129,7 +129,9 @@ def print_memref(m: Machine, op: Op) -> Results:
     if "Shape" not in name:
         assert isinstance(memref.type, BaseMemRefType)
         pieces = [_plain(m, memref.type.element, parts(place.read())[0], True) for place in whole(m, op, memref)]
-        data = np.concatenate(pieces, None).reshape(*sizes, *shape(memref.type.element)) if pieces else np.zeros(sizes)
+        data = (
+            np.concatenate(pieces, None).reshape([*sizes, *shape(memref.type.element)]) if pieces else np.zeros(sizes)
+        )
         if name.endswith("I8"):  # which C++ takes for a character
             data = np.vectorize(lambda byte: bytes([byte & 255]).decode(errors="surrogateescape"), [object])(
                 data.astype(int)
