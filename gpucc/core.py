@@ -33,6 +33,7 @@ CLUSTERED = "gpucc.clustered"  # on a kernel: its launches have clusters, of no 
 DIVERGENT = "gpucc.divergent"  # on a subgroup op: some lanes may be elsewhere
 ACTIVE_LANES = "gpucc.active_lanes"  # on the reduction of a bit from each lane, which targets can do for less
 PROBLEM = "gpucc.problem"  # on a `ub.poison`: the error to give if anything comes to need it
+NO_ALIAS = "llvm.noalias"  # on an argument: no other overlaps it
 
 WIDEST_ALIGNMENT = 16  # of the widest access that a GPU makes, and so of dynamic shared memory
 POINTER_BYTES = 8

@@ -13,3 +13,7 @@ class Options(NamedTuple):
     debug: bool = False  # write line tables
     device_libs: str | None = None  # the folder of the vendor's libraries, or `auto`
     link: tuple[str, ...] = ()  # files of LLVM bitcode
+    restrict: bool = False  # no two memref arguments overlap
+    promote: tuple[int, ...] = ()  # the arguments to stage through workgroup memory
+    promote_auto: bool = False
+    remarks: bool = False

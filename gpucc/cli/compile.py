@@ -45,6 +45,7 @@ def parse_sizes(context: click.Context, parameter: click.Parameter, text: str | 
 @click.option("--reflect", metavar="FILE", help="Write what a host needs in order to launch each kernel, as JSON.")
 @click.option("--kernel", "kernels", metavar="NAME", multiple=True, help="Keep only this kernel. May be repeated.")
 @click.option("--block-size", metavar="X,Y,Z", callback=parse_sizes, help="For kernels that leave theirs open.")
+@click.option("--restrict", is_flag=True, help="Promise that no two memref arguments overlap.")
 @click.option("-g", "debug", is_flag=True, help="Add line tables, for profilers and debuggers.")
 @click.option("--fast-math", is_flag=True, help="Let all float ops be fused, reordered and approximated.")
 @click.option("--device-libs", metavar="auto|DIR", help="Link NVIDIA's libdevice or AMD's ocml and ockl.")
@@ -63,6 +64,7 @@ def compile_command(
     reflect: str | None,
     kernels: tuple[str, ...],
     block_size: tuple[int, ...] | None,
+    restrict: bool,
     debug: bool,
     fast_math: bool,
     device_libs: str | None,
@@ -91,7 +93,7 @@ def compile_command(
     if output and len(unnamed) != 1:
         raise click.UsageError("-o takes one kind of output; use --out-dir for several")
     named |= {unnamed[0]: output} if output else {}
-    options = Options(level, abi, kernels, block_size, validate, fast_math, debug, device_libs, link)
+    options = Options(level, abi, kernels, block_size, validate, fast_math, debug, device_libs, link, restrict)
     plan = batch.Plan(targets, list(dict.fromkeys([*kinds, *named])), options, policy, named, out_dir or "")
     _check_outputs(plan, inputs)
     finish(batch.compile_files(plan, inputs, jobs))

@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
-from gpucc.core import CLUSTERED, FROM_LAUNCH, SOURCE_NAME
+from gpucc.core import CLUSTERED, FROM_LAUNCH, NO_ALIAS, SOURCE_NAME
 from gpucc.diagnostics import error
 from gpucc.dialects import lookup
 from gpucc.dialects.gpu.kernels import ATTRIBUTION_PROPS, KERNEL, is_kernel
@@ -147,6 +147,12 @@ def _as_kernel(function: Op, block: Sizes | None, cluster: Sizes | None, target:
     props = {
         key: function.props[key] for key in ("function_type", "arg_attrs", *ATTRIBUTION_PROPS) if key in function.props
     }
+    if options.restrict:
+        inputs = props["function_type"].inputs
+        given = zip(inputs, props.get("arg_attrs") or [{}] * len(inputs), strict=True)
+        props["arg_attrs"] = [
+            {**attrs, NO_ALIAS: UNIT} if isinstance(type, MemRefType) else attrs for type, attrs in given
+        ]
     attrs: dict[str, Attribute] = {SOURCE_NAME: function.symbol}
     for name, fallback in ("block", block or options.block_size), ("grid", None), ("cluster", cluster):
         if sizes := declared_sizes(function, f"known_{name}_size") or fallback:
