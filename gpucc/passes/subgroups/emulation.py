@@ -51,13 +51,22 @@ class _Choice(Rewriter):
 
         def choose(*args: Value) -> Values:
             lanes, groups = (self.value(name, (), INDEX) for name in ("gpu.subgroup_size", "gpu.num_subgroups"))
-            are_full = self.compare("eq", groups, self.arith("ceildivui", geometry.thread_count(self), lanes))
-            suits = self.arith("andi", self.compare("uge", lanes, size), are_full)
+            suits = self.arith("andi", self.compare("uge", lanes, size), self._are_full(lanes, groups))
             return self.if_else(suits, lambda: self.inline(native.body, args), lambda: self.inline(slow.body, args))
 
         block = self.block(self.declare(self.function.body.args), choose, "gpu.return")
         block.ops[:0] = self.prologue
         return self.function.with_parts(regions=[[block]])
+
+    def _are_full(self, lanes: Value, groups: Value) -> Value:
+        """Their number alone does not tell: two rows of 7 make two subgroups of 8 either way."""
+        threads, row = geometry.thread_count(self), self.value("gpu.block_dim", (), INDEX, dimension="x")
+        by_rows = self.arith("muli", self.arith("ceildivui", row, lanes), self.arith("divui", threads, row))
+        rows_fit = self.arith(
+            "ori", self.compare("eq", row, threads), self.compare("eq", self.arith("remui", row, lanes), 0)
+        )
+        ignore_rows = self.arith("ori", rows_fit, self.compare("ne", groups, by_rows))
+        return self.arith("andi", self.compare("eq", groups, self.arith("ceildivui", threads, lanes)), ignore_rows)
 
     def emit(self, op: Op) -> Values:
         if op.name != "memref.alloca":
