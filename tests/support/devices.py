@@ -101,14 +101,14 @@ class Device:
         file = LaunchFile(kernel["params"], args, grid, block, dynamic_shared)
         if not through_llvm:
             return self._launch(file, build("vulkan" if self.is_vulkan else "opencl"), output, kernel["name"])
-        program = self._link(retarget(compiled.outputs["llvm"].decode(), kernel["name"]))
+        program = self.link(retarget(compiled.outputs["llvm"].decode(), kernel["name"]))
         orders = "interleaved", "reverse", "forward"
         *others, first = (self._launch(file, program, self.subgroup_size, order) for order in orders)
         for other in others:
             np.testing.assert_equal(other, first, "the result depends on the order of the threads")
         return first
 
-    def _link(self, ir):
+    def link(self, ir):
         """No optimiser runs, so what is executed is what gpucc wrote."""
         code, program = self.folder / "kernel.o", self.folder / "kernel"
         tools.run("llc", "-O0", "-mtriple=x86_64-linux-gnu", f"-mcpu={CPU}", "-filetype=obj", "-o", code, stdin=ir)

@@ -11,10 +11,8 @@ STEP = "  call void @simt_step()\n"
 ROW = "{ ptr addrspace(3), i64 }"  # struct variable in simt.c
 
 
-def retarget(ir, kernel):
-    header = re.search(rf'^define [^@\n]*_kernel [^@\n]*@"?{re.escape(kernel)}"?\((.*)\) .*#', ir, re.M)
-    params = re.split(r"%arg\d+(?:, )?", header[1])[:-1]
-    types = [re.match(r"ptr addrspace\(\d+\)|\S+", param)[0] for param in params]
+def retarget(ir, *kernels):
+    launchers = "".join(launcher(ir, kernel, number) for number, kernel in enumerate(kernels))
     ir = re.sub(r"^target (datalayout|triple) = .*", "", ir, flags=re.M)
     ir = re.sub(r"^(attributes #\d+) = .*", r"\1 = { nounwind }", ir, flags=re.M)
     ir = re.sub(r"\b(ptx_kernel |amdgpu_kernel |immarg\b)", "", ir)
@@ -24,6 +22,15 @@ def retarget(ir, kernel):
     ir = re.sub(r"^define internal (.*@)__(ockl_.*\)) [^\n]*\n(?s:.*?)^}", r"declare \1\2", ir, flags=re.M)
     ir = ir.replace("@__ockl_", "@ockl_")
     ir = guard_shared_memory(prefix_definitions(ir))
+    rows = ", ".join(f"ptr @simt_launch{number}" for number in range(len(kernels)))
+    return f"{ir}\ndeclare void @simt_step()\n{launchers}@simt_kernels = constant [{len(kernels)} x ptr] [{rows}]\n"
+
+
+def launcher(ir, kernel, number):
+    """A function that calls the kernel with an array of its arguments' addresses."""
+    header = re.search(rf'^define [^@\n]*_kernel [^@\n]*@"?{re.escape(kernel)}"?\((.*)\) .*#', ir, re.M)
+    params = re.split(r"%arg\d+(?:, )?", header[1])[:-1]
+    types = [re.match(r"ptr addrspace\(\d+\)|\S+", param)[0] for param in params]
     loads = "".join(
         f"  %slot{i} = getelementptr ptr, ptr %all, i64 {i}\n"
         f"  %address{i} = load ptr, ptr %slot{i}\n"
@@ -32,7 +39,7 @@ def retarget(ir, kernel):
     )
     values = ", ".join(f"{kind} %value{i}" for i, kind in enumerate(types))
     call = f'  call void @"gpu.{kernel}"({values})\n'
-    return f"{ir}\ndeclare void @simt_step()\ndefine void @simt_launch(ptr %all) {{\n{loads}{call}  ret void\n}}\n"
+    return f"define void @simt_launch{number}(ptr %all) {{\n{loads}{call}  ret void\n}}\n"
 
 
 def prefix_definitions(ir):

@@ -1,5 +1,5 @@
 // Runs an NVVM or ROCDL kernel that retarget.py has moved to x86-64, each thread of a block as a coroutine.
-// Usage: PROGRAM LAUNCH_FILE WAVE_SIZE forward|reverse|interleaved
+// Usage: PROGRAM LAUNCH_FILE WAVE_SIZE forward|reverse|interleaved [KERNEL_NUMBER]
 #include "launch.h"
 #include "instructions.h"
 #include "system_calls.h"
@@ -8,7 +8,7 @@
 enum { MAX_THREADS = 1024, STACK_BYTES = 512 << 10, PAGE = 4096, SHARED_GUARD = 256, MAX_DYNAMIC_SHARED = 228 << 10 };
 
 // Defined by retarget.py. Each shared variable is followed by SHARED_GUARD spare bytes.
-extern void simt_launch(void *const *arguments);
+extern void (*const simt_kernels[])(void *const *arguments);
 extern const struct variable {
   unsigned char *bytes;
   uint64_t size;
@@ -35,7 +35,7 @@ static struct thread {
 } threads[MAX_THREADS], *self;
 
 static const struct launch *launch;
-static uint32_t block_id[3], thread_count, wave_size, exchanged[MAX_THREADS];
+static uint32_t block_id[3], thread_count, wave_size, kernel_number, exchanged[MAX_THREADS];
 static void **arguments, *scheduler_stack_pointer;
 static char *stacks;
 
@@ -104,7 +104,7 @@ const void *amdgcn_implicitarg_ptr(void) { // as in code object version 5
 // The scheduler
 
 static void thread_main(void) {
-  simt_launch(arguments);
+  simt_kernels[kernel_number](arguments);
   suspend(DONE);
 }
 
@@ -191,6 +191,7 @@ int main(int argc, char **argv) {
   setbuf(stdout, NULL); // so that a trap loses nothing
   launch = map_file(argv[1], &size);
   wave_size = atoi(argv[2]);
+  kernel_number = argc > 4 ? atoi(argv[4]) : 0;
   while (strcmp(schedule->name, argv[3])) schedule++;
   thread_count = launch->block[0] * launch->block[1] * launch->block[2];
   if (thread_count > MAX_THREADS || launch->dynamic_shared > MAX_DYNAMIC_SHARED) LACKS("room for so large a block");
