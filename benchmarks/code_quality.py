@@ -1,0 +1,58 @@
+"""Compares the machine code of the variants, without running it."""
+
+import math
+import statistics
+from pathlib import Path
+
+import listings
+import resources
+from cases import CASES
+from compilers import assemble, build, disassemble, is_nvidia
+from hot_loop import HotLoop, hot_loop
+from report import at_most, each_at_most, table
+
+
+def examine(name: str, path: Path, chip: str) -> tuple[HotLoop, resources.Resources]:
+    threads = math.prod(CASES[name].block)
+    if is_nvidia(chip):
+        taken = resources.of_sm_90(assemble(path, chip), threads)
+        code = listings.sass(disassemble(path.with_suffix(".cubin")))
+    else:
+        taken, code = resources.of_cdna(path.read_text(), threads), listings.amd(path.read_text())
+    return hot_loop(code, CASES[name].work), taken
+
+
+def length(loop: HotLoop) -> str:
+    return f"{loop.per_element:.2f} ({loop.instructions}/{loop.elements}{'' if loop.is_loop else ', body'})"
+
+
+def usage(taken: resources.Resources) -> str:
+    return f"{taken.registers}, {taken.spilled_bytes}, {taken.occupancy:.0%}"
+
+
+def code_quality(chip: str, names: list[str], variants: list[str], folder: Path) -> list[bool]:
+    variants = [variant for variant in variants if is_nvidia(chip) or variant != "nvcc"]
+    loops, taken = {}, {}
+    for variant in variants:
+        for name, path in zip(names, build(names, variant, chip, folder), strict=True):
+            loops[name, variant], taken[name, variant] = examine(name, path, chip)
+    for title, cell, figures in (
+        ("instructions per element in the hot loop", length, loops),
+        ("registers, spilled bytes, occupancy", usage, taken),
+    ):
+        rows = [[name, *(cell(figures[name, variant]) for variant in variants)] for name in names]
+        table(f"{chip}: {title}", ["Kernel", *variants], rows)
+    if not {"gpucc", "upstream"} <= set(variants):
+        return []
+    ratios = {name: loops[name, "gpucc"].per_element / loops[name, "upstream"].per_element for name in names}
+    spills = sum(
+        variant != "nvcc" and each.spilled_bytes > 0 and taken[name, "upstream"].spilled_bytes == 0
+        for (name, variant), each in taken.items()
+    )
+    targets = [
+        at_most("Kernels that spill where upstream's do not", spills, 0),
+        each_at_most("gpucc's hot loop over upstream's", ratios, 1),
+    ]
+    if not is_nvidia(chip) and names == list(CASES):
+        targets.append(at_most("Its geometric mean", statistics.geometric_mean(ratios.values()), 0.9))
+    return targets

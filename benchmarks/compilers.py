@@ -1,0 +1,88 @@
+"""Compiles the kernels in kernels/ to PTX or AMD assembly: by gpucc, by upstream MLIR 22 and by nvcc."""
+
+import os
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+from measure import MLIR_OPT, ROOT
+
+KERNELS = ROOT / "benchmarks/kernels"
+TOOLS = Path(os.environ.get("GPUCC_TOOLS", Path.home() / ".cache/gpucc-tools"))
+CUDA, ROCM = TOOLS / "benchmark", TOOLS / "rocm/lib"
+GPUCC = sys.executable, "-m", "gpucc"
+FLAGS = {"gpucc": (), "promoted": ("--promote", "auto", "--restrict")}
+VARIANTS = "gpucc", "promoted", "upstream", "nvcc"
+
+# The ranges fold gpu.block_dim to the known size, which upstream would otherwise read when the kernel runs.
+PREPARE = "int-range-optimizations,canonicalize,cse,loop-invariant-code-motion"
+FINISH = "convert-to-llvm,reconcile-unrealized-casts,canonicalize,cse"
+
+
+def run(*command, env: dict | None = None) -> subprocess.CompletedProcess:
+    done = subprocess.run(command, cwd=ROOT, env={**os.environ, **(env or {})}, capture_output=True, text=True)
+    if done.returncode:
+        sys.exit(f"{' '.join(map(str, command))} failed:\n{done.stderr}")
+    return done
+
+
+def is_nvidia(chip: str) -> bool:
+    return chip.startswith("sm_")
+
+
+def by_gpucc(names: list[str], chip: str, folder: Path, flags: tuple) -> list[str]:
+    sources = [KERNELS / f"{name}.mlir" for name in names]
+    run(*GPUCC, "compile", *sources, "-t", chip, "--emit", "asm", "--out-dir", folder, *flags)
+    written = [folder / f"{name}.{chip}.{'ptx' if is_nvidia(chip) else 's'}" for name in names]
+    texts = [path.read_text() for path in written]
+    for path in written:
+        path.unlink()
+    return texts
+
+
+def by_upstream(name: str, chip: str) -> str:
+    if is_nvidia(chip):
+        lower, toolkit = "gpu.module(convert-gpu-to-nvvm)", CUDA
+        attach = f"nvvm-attach-target{{chip={chip} features=+ptx80 O=3}}"
+    else:  # only the test pass lowers gpu.all_reduce for AMD
+        lower, toolkit = f"test-gpu-rewrite,gpu.module(convert-gpu-to-rocdl{{chipset={chip}}})", ROCM
+        attach = f"rocdl-attach-target{{chip={chip} O=3}}"
+    emit = f"gpu-module-to-binary{{format=isa toolkit={toolkit}}}"
+    pipeline = f"--pass-pipeline=builtin.module({PREPARE},convert-scf-to-cf,{lower},{FINISH},{attach},{emit})"
+    escaped = re.search(r'assembly = "([^"]*)"', run(MLIR_OPT, KERNELS / f"{name}.mlir", pipeline).stdout)[1]
+    return re.sub(r"\\(\\|..)", lambda m: m[1] if m[1] == "\\" else chr(int(m[1], 16)), escaped).rstrip("\0")
+
+
+def by_nvcc(names: list[str], chip: str, folder: Path) -> list[str]:
+    run(CUDA / "bin/nvcc", "-O3", f"-arch={chip}", "--ptx", KERNELS / "kernels.cu", "-o", folder / "kernels.ptx")
+    ptx = (folder / "kernels.ptx").read_text()
+    header, *entries = re.split(r"^(?=\.visible \.entry )", ptx, flags=re.M)
+    by_name = {re.match(r"\S+ \S+ (\w+)", entry)[1]: entry for entry in entries}
+    return [header + by_name[name] for name in names]
+
+
+def build(names: list[str], variant: str, chip: str, folder: Path) -> list[Path]:
+    """Writes each kernel's assembly to NAME.VARIANT.CHIP.ptx or .s."""
+    if variant == "upstream":
+        texts = [by_upstream(name, chip) for name in names]
+    elif variant == "nvcc":
+        texts = by_nvcc(names, chip, folder)
+    else:
+        texts = by_gpucc(names, chip, folder, FLAGS[variant])
+    paths = [folder / f"{name}.{variant}.{chip}.{'ptx' if is_nvidia(chip) else 's'}" for name in names]
+    for path, text in zip(paths, texts, strict=True):
+        path.write_text(text)
+    return paths
+
+
+def assemble(ptx: Path, chip: str) -> str:
+    """Writes a .cubin beside the PTX, and gives what ptxas says of its resources."""
+    return run(CUDA / "bin/ptxas", "-O3", "-v", f"-arch={chip}", ptx, "-o", ptx.with_suffix(".cubin")).stderr
+
+
+def disassemble(cubin: Path) -> str:
+    """Also writes a .sass beside it."""
+    text = run(CUDA / "bin/nvdisasm", "--print-code", cubin).stdout
+    cubin.with_suffix(".sass").write_text(text)
+    return text

@@ -1,0 +1,42 @@
+"""Compares gpucc's kernels with upstream MLIR 22's and nvcc's, as Markdown. A missed target gives status 1."""
+
+import argparse
+import sys
+import tempfile
+from functools import partial
+from pathlib import Path
+
+from cases import CASES
+from code_quality import code_quality
+from compilers import CUDA, VARIANTS
+
+PARTS = {"nvidia": partial(code_quality, "sm_90"), "amd": partial(code_quality, "gfx942")}
+
+
+def some_of(choices):
+    def parse(text: str) -> list[str]:
+        if unknown := set(text.split(",")) - set(choices):
+            raise argparse.ArgumentTypeError(f"'{min(unknown)}' is none of {', '.join(choices)}")
+        return [choice for choice in choices if choice in text.split(",")]
+
+    return {"type": parse, "default": list(choices), "help": f"some of {','.join(choices)}; all by default"}
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("parts", nargs="?", **some_of(PARTS))
+    parser.add_argument("--kernels", **some_of(CASES))
+    parser.add_argument("--variants", **some_of(VARIANTS))
+    parser.add_argument("--keep", type=Path, metavar="DIR", help="leaves the PTX, SASS and AMD assembly there")
+    args = parser.parse_args()
+    if not (CUDA / "packages").exists():
+        sys.exit(f"{CUDA} is missing: run scripts/install-tools benchmark")
+    with tempfile.TemporaryDirectory() as scratch:
+        folder = (args.keep or Path(scratch)).resolve()
+        folder.mkdir(parents=True, exist_ok=True)
+        targets = [is_met for part in args.parts for is_met in PARTS[part](args.kernels, args.variants, folder)]
+    return 0 if all(targets) else 1
+
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -1,0 +1,59 @@
+"""Reads SASS and AMD assembly as instructions, each with where it may go next and the work that it does."""
+
+import re
+from typing import NamedTuple
+
+# The f32 operations that mark an element of work. Loads and stores are of global memory.
+WORK = {
+    "multiply": r"F(FMA|MUL)\b|v_(pk_)?(fma|fmac|fmaak|fmamk|mul)_f32",
+    "add": r"F(FMA|ADD)\b|v_(pk_)?(fma|fmac|fmaak|fmamk|add)_f32",
+    "load": r"LDG?\b|(global|flat)_load_dword",
+    "store": r"STG?\b|(global|flat)_store_dword",
+}
+WIDTHS = {r"\.64\b|dwordx2|^v_pk_": 2, r"dwordx3": 3, r"\.128\b|dwordx4": 4}
+
+
+class Instruction(NamedTuple):
+    opcode: str
+    successors: list[int]
+
+    def work(self, kind: str) -> int:
+        if not re.match(WORK[kind], self.opcode):
+            return 0
+        return next((width for pattern, width in WIDTHS.items() if re.search(pattern, self.opcode)), 1)
+
+
+def linked(steps: list[tuple[str, bool, str | None]], labels: dict[str, int]) -> list[Instruction]:
+    """Each step is an opcode, whether the next one may follow it, and the label that it may jump to."""
+    return [
+        Instruction(opcode, [i + 1] * (goes_on and i + 1 < len(steps)) + ([labels[label]] if label else []))
+        for i, (opcode, goes_on, label) in enumerate(steps)
+    ]
+
+
+def sass(text: str) -> list[Instruction]:
+    """Of one kernel, as nvdisasm prints it. A call counts as one instruction."""
+    steps, labels = [], {}
+    for line in text.splitlines():
+        if label := re.match(r"(\S+):", line):
+            labels[label[1]] = len(steps)
+        elif found := re.match(r"\s+/\*[0-9a-f]+\*/\s+(@\S+\s+)?([A-Z][\w.]*)(.*);", line):
+            guard, opcode, operands = found.groups()
+            family = opcode.partition(".")[0]
+            is_conditional = bool(guard) or "," in operands
+            target = re.search(r"`\((\S+)\)", operands)[1] if family == "BRA" else None
+            steps.append((opcode, is_conditional or family not in ("BRA", "EXIT"), target))
+    return linked(steps, labels)
+
+
+def amd(text: str) -> list[Instruction]:
+    """Of one kernel, as LLVM prints it."""
+    steps, labels = [], {}
+    for line in text.partition(".amdhsa_kernel")[0].splitlines():
+        if label := re.match(r"(\S+):", line):
+            labels[label[1]] = len(steps)
+        elif found := re.match(r"\s+([a-z]\w+)\s*(\S*)", line):
+            opcode, operand = found.groups()
+            target = operand if re.match("s_c?branch", opcode) else None
+            steps.append((opcode, opcode not in ("s_branch", "s_endpgm"), target))
+    return linked(steps, labels)
