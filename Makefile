@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: example test lint benchmark
+.PHONY: example test lint benchmark kernel-benchmark
 
 example: .venv/has-gpucc
 	$(BIN)/gpucc compile examples/saxpy.mlir --out-dir build -t sm_90 -t gfx942 -t vulkan1.2 -t opencl3.0
@@ -19,11 +19,14 @@ lint: .venv/has-lint
 benchmark:
 	$(PYTHON) benchmarks/run.py
 
+kernel-benchmark: .venv/has-run
+	$(BIN)/python benchmarks/kernel_speed.py
+
 .venv/has-gpucc: pyproject.toml
 	$(PYTHON) -m venv .venv
 	$(BIN)/pip install --quiet --editable .
 	@touch $@
 
-.venv/has-test .venv/has-lint: .venv/has-%: .venv/has-gpucc
+.venv/has-run .venv/has-test .venv/has-lint: .venv/has-%: .venv/has-gpucc
 	$(BIN)/pip install --quiet --editable '.[$*]'
 	@touch $@

@@ -20,9 +20,9 @@ class Case(NamedTuple):
     problem: Callable[..., Problem]
     block: tuple[int, int, int]
     work: str  # what it does once for each element: a key of listings.WORK
-    gpu: tuple[int, ...]  # the sizes to run it at
-    lavapipe: tuple[int, ...]
-    interpreter: tuple[int, ...]
+    large: tuple[int, ...]  # its sizes on a GPU
+    medium: tuple[int, ...]  # on lavapipe
+    small: tuple[int, ...]  # in the interpreter
 
 
 def random(*shape: int) -> np.ndarray:

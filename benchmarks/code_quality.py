@@ -7,9 +7,9 @@ from pathlib import Path
 import listings
 import resources
 from cases import CASES
-from compilers import assemble, build, disassemble, is_nvidia
+from compilers import FLAGS, assemble, build, disassemble, is_nvidia
 from hot_loop import HotLoop, hot_loop
-from report import at_most, each_at_most, table
+from report import at_most, each_at_most, table, verdict
 
 
 def examine(name: str, path: Path, chip: str) -> tuple[HotLoop, resources.Resources]:
@@ -45,12 +45,13 @@ def code_quality(chip: str, names: list[str], variants: list[str], folder: Path)
     if not {"gpucc", "upstream"} <= set(variants):
         return []
     ratios = {name: loops[name, "gpucc"].per_element / loops[name, "upstream"].per_element for name in names}
-    spills = sum(
-        variant != "nvcc" and each.spilled_bytes > 0 and taken[name, "upstream"].spilled_bytes == 0
+    spills = [
+        f"{name} ({variant})"
         for (name, variant), each in taken.items()
-    )
+        if variant in FLAGS and each.spilled_bytes and not taken[name, "upstream"].spilled_bytes
+    ]
     targets = [
-        at_most("Kernels that spill where upstream's do not", spills, 0),
+        verdict(f"Spills where upstream has none: {', '.join(spills) or 'none'}", not spills),
         each_at_most("gpucc's hot loop over upstream's", ratios, 1),
     ]
     if not is_nvidia(chip) and names == list(CASES):

@@ -27,6 +27,11 @@ def run(*command, env: dict | None = None) -> subprocess.CompletedProcess:
     return done
 
 
+def require_tools() -> None:
+    if not (CUDA / "packages").exists():
+        sys.exit(f"{CUDA} is missing: run scripts/install-tools benchmark")
+
+
 def is_nvidia(chip: str) -> bool:
     return chip.startswith("sm_")
 
@@ -55,6 +60,7 @@ def by_upstream(name: str, chip: str) -> str:
 
 
 def by_nvcc(names: list[str], chip: str, folder: Path) -> list[str]:
+    """One module for each kernel, as the others give."""
     run(CUDA / "bin/nvcc", "-O3", f"-arch={chip}", "--ptx", KERNELS / "kernels.cu", "-o", folder / "kernels.ptx")
     ptx = (folder / "kernels.ptx").read_text()
     header, *entries = re.split(r"^(?=\.visible \.entry )", ptx, flags=re.M)

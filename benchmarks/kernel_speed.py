@@ -8,9 +8,15 @@ from pathlib import Path
 
 from cases import CASES
 from code_quality import code_quality
-from compilers import CUDA, VARIANTS
+from compilers import VARIANTS, require_tools
+from on_cpu import lavapipe, sectors
 
-PARTS = {"nvidia": partial(code_quality, "sm_90"), "amd": partial(code_quality, "gfx942")}
+PARTS = {
+    "nvidia": partial(code_quality, "sm_90"),
+    "amd": partial(code_quality, "gfx942"),
+    "sectors": sectors,
+    "lavapipe": lavapipe,
+}
 
 
 def some_of(choices):
@@ -29,8 +35,7 @@ def main() -> int:
     parser.add_argument("--variants", **some_of(VARIANTS))
     parser.add_argument("--keep", type=Path, metavar="DIR", help="leaves the PTX, SASS and AMD assembly there")
     args = parser.parse_args()
-    if not (CUDA / "packages").exists():
-        sys.exit(f"{CUDA} is missing: run scripts/install-tools benchmark")
+    require_tools()
     with tempfile.TemporaryDirectory() as scratch:
         folder = (args.keep or Path(scratch)).resolve()
         folder.mkdir(parents=True, exist_ok=True)

@@ -1,0 +1,27 @@
+"""Compiles every variant of every kernel into a folder, whose on_gpu.py then runs them on any machine with the GPU."""
+
+import argparse
+import shutil
+from pathlib import Path
+
+from cases import CASES
+from compilers import VARIANTS, assemble, build, require_tools
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("folder", type=Path)
+    parser.add_argument("--chip", default="sm_90", help="the GPU's; sm_90 by default")
+    args = parser.parse_args()
+    require_tools()
+    folder = args.folder.resolve()
+    folder.mkdir(parents=True, exist_ok=True)
+    for variant in VARIANTS:
+        for ptx in build(list(CASES), variant, args.chip, folder):
+            assemble(ptx, args.chip)
+    for script in "on_gpu.py", "cases.py", "report.py":
+        shutil.copy(Path(__file__).with_name(script), folder)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,139 @@
+"""Checks and times the kernels that bundle.py has put beside it, on an NVIDIA GPU. It needs numpy and cuda-bindings.
+
+A wrong answer or a missed target gives status 1. It has never run on a GPU, only against stand-ins for the driver.
+"""
+
+import argparse
+import statistics
+import sys
+from contextlib import ExitStack
+from pathlib import Path
+
+import numpy as np
+from cases import CASES
+from cuda.bindings import driver as cu
+from report import at_least, at_most, each_at_most, table, verdict
+
+VARIANTS = "gpucc", "promoted", "upstream", "nvcc"
+ROUNDS, LAUNCHES = 11, 10
+STREAM = 0  # the default one, which the copies use too
+
+
+def call(function, *args):
+    try:
+        status, *results = function(*args)
+    except (RuntimeError, OSError) as error:  # the binding looks for the driver only when called
+        sys.exit(f"{function.__name__} needs NVIDIA's driver: {error}")
+    if status != cu.CUresult.CUDA_SUCCESS:
+        sys.exit(f"{function.__name__} failed with {status.name}")
+    return results[0] if results else None
+
+
+def open_gpu() -> tuple[str, str]:
+    """Gives its name and its chip."""
+    call(cu.cuInit, 0)
+    gpu = call(cu.cuDeviceGet, 0)
+    call(cu.cuCtxSetCurrent, call(cu.cuDevicePrimaryCtxRetain, gpu))
+    major = call(cu.cuDeviceGetAttribute, cu.CUdevice_attribute.CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR, gpu)
+    minor = call(cu.cuDeviceGetAttribute, cu.CUdevice_attribute.CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR, gpu)
+    return call(cu.cuDeviceGetName, 256, gpu).partition(b"\0")[0].decode(), f"sm_{major}{minor}"
+
+
+def parameters(variant: str, arguments: list, addresses: list[int]) -> list[int]:
+    """CUDA takes an array as its pointer and sizes, and the others as MLIR's descriptor."""
+    values = []
+    for argument, address in zip(arguments, addresses, strict=True):
+        if not argument.ndim:
+            values.append(int.from_bytes(argument.tobytes(), "little"))
+        elif variant == "nvcc":
+            values += [address, *argument.shape]
+        else:
+            values += [address, address, 0, *argument.shape, *(step // argument.itemsize for step in argument.strides)]
+    return values
+
+
+def upload(array: np.ndarray, cleanup: ExitStack) -> int:
+    address = call(cu.cuMemAlloc, array.nbytes)
+    cleanup.callback(cu.cuMemFree, address)
+    call(cu.cuMemcpyHtoD, address, array.ctypes.data, array.nbytes)
+    return int(address)
+
+
+def load(path: Path, name: str, cleanup: ExitStack):
+    module = call(cu.cuModuleLoadDataEx, path.read_bytes() + b"\0", 0, [], [])
+    cleanup.callback(cu.cuModuleUnload, module)
+    return call(cu.cuModuleGetFunction, module, name.encode())
+
+
+def milliseconds(function, shape: tuple[int, ...], values: list[int], launches: int) -> float:
+    slots = np.array(values, "<u8")  # the driver reads as much of each as its parameter takes
+    pointers = np.array([slots.ctypes.data + slots.itemsize * i for i in range(slots.size)], np.uintp)
+    start, end = call(cu.cuEventCreate, 0), call(cu.cuEventCreate, 0)
+    call(cu.cuEventRecord, start, STREAM)
+    for _ in range(launches):
+        call(cu.cuLaunchKernel, function, *shape, 0, STREAM, pointers.ctypes.data, 0)
+    call(cu.cuEventRecord, end, STREAM)
+    call(cu.cuCtxSynchronize)
+    elapsed = call(cu.cuEventElapsedTime, start, end)
+    call(cu.cuEventDestroy, start)
+    call(cu.cuEventDestroy, end)
+    return elapsed / launches
+
+
+def measure(name: str, sizes: tuple[int, ...], files: dict[str, Path]) -> tuple[dict[str, float], list[str]]:
+    """Gives each variant's milliseconds, and those with a wrong answer."""
+    problem = CASES[name].problem(*sizes)
+    shape, answer, before = (*problem.grid, *CASES[name].block), problem.answer(), problem.arguments[-1]
+    with ExitStack() as cleanup:
+        addresses = [upload(argument, cleanup) if argument.ndim else 0 for argument in problem.arguments]
+        launches = {
+            variant: (load(path, name, cleanup), shape, parameters(variant, problem.arguments, addresses))
+            for variant, path in files.items()
+        }
+        wrong, after = [], np.empty_like(before)
+        for variant, launch in launches.items():
+            call(cu.cuMemcpyHtoD, addresses[-1], before.ctypes.data, before.nbytes)
+            milliseconds(*launch, 1)
+            call(cu.cuMemcpyDtoH, after.ctypes.data, addresses[-1], after.nbytes)
+            if not problem.is_solved_by(after, answer):
+                wrong.append(f"{name} ({variant})")
+        # Turn about, so that a change of clock speed touches all alike.
+        rounds = [{each: milliseconds(*launch, LAUNCHES) for each, launch in launches.items()} for _ in range(ROUNDS)]
+    return {variant: statistics.median(times[variant] for times in rounds) for variant in files}, wrong
+
+
+def targets(times: dict[str, dict[str, float]]) -> list[bool]:
+    def over(other: str) -> dict[str, float]:
+        return {name: each["gpucc"] / each[other] for name, each in times.items()}
+
+    matmul = times["matmul"]
+    return [
+        each_at_most("gpucc's time over upstream's", over("upstream"), 1.03),
+        at_most("Geometric mean of gpucc's time over nvcc's", statistics.geometric_mean(over("nvcc").values()), 1.05),
+        at_least(
+            "Upstream's plain matmul's time over the promoted one's", matmul["upstream"] / matmul["promoted"], 1.3
+        ),
+    ]
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--ptx", action="store_true", help="has the driver compile the PTX, in place of the cubins")
+    parser.add_argument("--small", action="store_true", help="uses small sizes, whose times mean little")
+    args = parser.parse_args()
+    gpu, chip = open_gpu()
+    times, wrong, kind = {}, [], "ptx" if args.ptx else "cubin"
+    for name, case in CASES.items():
+        files = {variant: Path(__file__).with_name(f"{name}.{variant}.{chip}.{kind}") for variant in VARIANTS}
+        if not all(path.exists() for path in files.values()):
+            sys.exit(f"this folder has no {name} for {gpu}: make it with bundle.py --chip {chip}")
+        times[name], failed = measure(name, case.small if args.small else case.large, files)
+        wrong += failed
+    rows = [[name, *(f"{time:.4f}" for time in each.values())] for name, each in times.items()]
+    table(f"Milliseconds on {gpu}, median of {ROUNDS}", ["Kernel", *VARIANTS], rows)
+    are_right = verdict(f"Wrong answers: {', '.join(wrong) or 'none'}", not wrong)
+    return 0 if all([are_right, *targets(times)]) else 1
+
+
+if __name__ == "__main__":
+    sys.exit(main())

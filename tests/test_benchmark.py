@@ -1,0 +1,106 @@
+"""The kernel benchmark: its kernels' answers, its reading of machine code, and its launcher."""
+
+import shutil
+import sys
+from importlib import import_module
+from pathlib import Path
+
+import pytest
+
+from tests.support import drivers, tools
+from tests.support.compiler import compile_text
+from tests.support.interpreter import Interpreter
+
+FOLDER = tools.ROOT / "benchmarks"
+sys.path.insert(0, str(FOLDER))  # its scripts import each other by their bare names
+try:
+    cases, hot_loop, listings, resources = map(import_module, ("cases", "hot_loop", "listings", "resources"))
+finally:
+    sys.path.remove(str(FOLDER))
+
+# None fills its last block.
+SIZES = {"saxpy": (300,), "reduction": (1500, 2), "softmax": (2, 300), "matmul": (18, 21, 19)}
+SIZES["matmul_tiled"] = SIZES["matmul"]
+
+
+def source(name):
+    return (FOLDER / f"kernels/{name}.mlir").read_text()
+
+
+@pytest.mark.parametrize("name", cases.CASES)
+def test_kernel_gives_its_answer(name):
+    case = cases.CASES[name]
+    problem = case.problem(*SIZES.get(name, (35, 41)))
+    *_, result = Interpreter().run(source(name), *problem.arguments, blocks=problem.grid, threads=case.block)
+    assert problem.is_solved_by(result)
+    result.flat[-1] *= 1.001
+    assert not problem.is_solved_by(result)
+
+
+def sass(*lines):
+    return listings.sass("\n".join(line if line.endswith(":") else f"  /*00a0*/  {line} ;" for line in lines))
+
+
+def amd(*lines):
+    return listings.amd("\n".join(line if line.endswith(":") else f"\t{line}" for line in lines))
+
+
+def test_the_hot_loop_is_the_unrolled_one_and_not_its_remainder_or_its_parent():
+    step = "LDG.E R0, [R2]", "FFMA R1, R0, R0, R1"
+    inner = "fours:", *step * 4, "@P0 BRA `(fours)", "rest:", *step, "@P1 BRA `(rest)"
+    code = sass("outer:", "BAR.SYNC 0x0", *inner, "BRA.U !UP0, `(outer)", "EXIT")
+    assert hot_loop.hot_loop(code, "multiply") == (9, 4, True)
+
+
+def test_a_kernel_whose_work_is_in_no_loop_counts_its_body_without_padding():
+    copy = "copy:", "LDG.E.64 R0, [R2]", "@P1 BRA `(copy)"
+    code = sass("@P0 EXIT", *copy, "LDS R0, [R1]", "STG.E.128 [R2], R4", "EXIT", "end:", "BRA `(end)", "NOP")
+    assert hot_loop.hot_loop(code, "store") == (6, 4, False)
+    assert hot_loop.hot_loop(code, "load") == (2, 2, True)
+    with pytest.raises(ValueError, match="no multiply"):
+        hot_loop.hot_loop(code, "multiply")
+
+
+def test_a_loop_is_found_wherever_its_parts_lie():
+    code = amd(
+        *("s_branch .head", ".latch:", "v_pk_fma_f32 v[0:1], v[2:3], v[4:5], v[0:1]", "s_cbranch_vccz .end"),
+        *(".head:", "s_cbranch_execz .latch", "s_branch .aside", ".end:", "s_endpgm"),
+        *(".aside:", "v_fmac_f32_e32 v0, v1, v2", "s_branch .latch"),
+    )
+    assert hot_loop.hot_loop(code, "multiply") == (6, 3, True)
+
+
+@pytest.mark.parametrize(
+    ("used", "occupancy"),
+    [("32 registers", 1), ("33 registers", 0.75), ("128 registers", 0.25), ("32 registers, 49152 bytes smem", 0.5)],
+)
+def test_occupancy_on_nvidia(used, occupancy):
+    assert resources.of_sm_90(f"8 bytes spill stores, 4 bytes spill loads\nUsed {used}", 256)[1:] == (8, occupancy)
+
+
+def test_amd_assembly_is_read_as_llvm_writes_it():
+    text = compile_text(source("matmul_tiled"), "gfx942", "asm").outputs["asm"].decode()
+    loop = hot_loop.hot_loop(listings.amd(text), "multiply")
+    assert (loop.is_loop, loop.elements % 16) == (True, 0)
+    assert resources.of_cdna(text, 256).spilled_bytes == 0
+    larger = text.replace(".group_segment_fixed_size: 2048", ".group_segment_fixed_size: 32768")
+    assert resources.of_cdna(larger, 256).occupancy == 0.25
+
+
+def test_the_launcher_passes_descriptors_and_sees_that_the_stand_in_computes_nothing(tmp_path):
+    tools.run("clang", "-shared", "-fPIC", tools.ROOT / "tests/runtime/libcuda.c", "-o", tmp_path / "libcuda.so.1")
+    for script in "on_gpu.py", "cases.py", "report.py":
+        shutil.copy(FOLDER / script, tmp_path)
+    for name in cases.CASES:
+        for variant, per_array in {"gpucc": 7, "promoted": 7, "upstream": 7, "nvcc": 3}.items():
+            params = ".param .u64 p, " * (2 * per_array if name == "stencil" else 0)
+            (tmp_path / f"{name}.{variant}.sm_90.ptx").write_text(f".entry {name}({params})")
+    env = drivers.with_libraries(tmp_path) | {"PYTHONUNBUFFERED": ""}
+    done = tools.attempt(Path(sys.executable), tmp_path / "on_gpu.py", "--ptx", "--small", env=env)
+    printed = done.stdout.decode()
+    assert (done.returncode, done.stderr) == (1, b"")
+    assert "stencil grid 8 8 1 block 16 16 1 shared 0 buffers 69696 65536 " in printed
+    assert ": buffer0+0 buffer0+0 0 84 84 84 1 buffer1+0 buffer1+0 0 80 80 80 1\n" in printed
+    assert ": buffer0+0 84 84 buffer1+0 80 80\n" in printed
+    assert "Wrong answers: saxpy (gpucc), saxpy (promoted), " in printed
+    assert "over the promoted one's: 1.00, at least 1.3: MISSED" in printed
