@@ -16,7 +16,7 @@ Core is the subset of MLIR that is left after the passes:
 - Every op that computes is native to the target, on its types.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from typing import NamedTuple
 
 from gpucc.diagnostics import Location
@@ -32,8 +32,11 @@ FROM_LAUNCH = "gpucc.from_launch"  # on a kernel: its block size is that of its 
 CLUSTERED = "gpucc.clustered"  # on a kernel: its launches have clusters, of no one fixed size
 DIVERGENT = "gpucc.divergent"  # on a subgroup op: some lanes may be elsewhere
 ACTIVE_LANES = "gpucc.active_lanes"  # on the reduction of a bit from each lane, which targets can do for less
+NEVER_WRAPS = "gpucc.never_wraps"  # on an `scf.for`: its counter is never negative, even after the last step
+COUNTED = "gpucc.counted"  # on an `scf.while`: it takes fixed steps, and only their number is left to the launch
 PROBLEM = "gpucc.problem"  # on a `ub.poison`: the error to give if anything comes to need it
 NO_ALIAS = "llvm.noalias"  # on an argument: no other overlaps it
+ALIGN = "llvm.align"  # on an argument: the alignment of its data
 
 WIDEST_ALIGNMENT = 16  # of the widest access that a GPU makes, and so of dynamic shared memory
 POINTER_BYTES = 8
@@ -96,6 +99,9 @@ class Kernel(NamedTuple):
     callees: Sequence[Op]  # the functions that it reaches
     shared_bytes: int
     dynamic_shared: bool
+    unaliased: Collection[
+        Value
+    ]  # the parameters whose memory a thread may take to change only by its own stores to them
 
     @property
     def name(self) -> str:

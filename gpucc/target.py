@@ -16,6 +16,8 @@ class Limits(NamedTuple):
     constant: int | None = None
     parameters: int | None = None
     push_constants: int | None = None  # which take the place of parameters, and are laid out otherwise
+    grid: tuple[int, int, int] | None = None  # in blocks
+    grid_threads: int | None = None  # along each axis
 
 
 class Printf(NamedTuple):
@@ -47,7 +49,9 @@ class Target(NamedTuple):
     branches: bool = True  # control flow need not be structured
     clustered_reductions: bool = False  # an instruction that reduces a subgroup can also reduce its clusters
     vector_length: int = 16  # the most elements that one access can move
+    optimises: bool = True  # the back end has an optimiser of its own
     recursion: bool = True
+    accurate_quick_exp2: bool = True  # under `afn` it only flushes subnormal numbers
     exact_fma: bool = True  # else it may round the product
     exact_division: bool = True  # else a quotient or a square root may be a few ULP off
 

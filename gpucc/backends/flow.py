@@ -63,6 +63,10 @@ class FunctionWriter(ABC, Generic[Name, Line]):
         """Says where the selection or the loop that begins here ends, if the format wants to know."""
 
     @abstractmethod
+    def mark_loop(self, loop: Op, latch: BasicBlock[Name, Line]) -> None:
+        """Gives advice on a loop that has been written, if the format takes any."""
+
+    @abstractmethod
     def atomic_load(self, op: Op) -> Name: ...
 
     @abstractmethod
@@ -181,12 +185,14 @@ class FunctionWriter(ABC, Generic[Name, Line]):
 
     def _while(self, op: Op) -> Sequence[Name]:
         (before,), (after,) = op.regions
-        return self._loop(
+        results = self._loop(
             types_of(op.operands),
             self.all_names(op.operands),
             lambda args: self._straight(before, args),
             lambda args: self._straight(after, args),
         )
+        self.mark_loop(op, self.blocks[-2])
+        return results
 
     def _generic_atomic(self, op: Op) -> Sequence[Name]:
         def attempt(expected: Sequence[Name]) -> Sequence[Name]:

@@ -1,12 +1,12 @@
 """The core checker: the only maker of `Core`, so that no back end sees an op, a type or a size that it cannot take."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 
-from gpucc.core import PARAM, PROBLEM, SOURCE_NAME, Core, Kernel, Param, Variable, accessed, viewed, writes_to
+from gpucc.core import NO_ALIAS, PARAM, PROBLEM, SOURCE_NAME, Core, Kernel, Param, Variable, accessed, viewed, writes_to
 from gpucc.diagnostics import Report
 from gpucc.dialects.gpu.kernels import is_kernel
 from gpucc.ir.attributes import DenseElements, Number, element_bits
-from gpucc.ir.nodes import Op, walk
+from gpucc.ir.nodes import Op, Value, walk
 from gpucc.ir.numbers import align_up, fits
 from gpucc.ir.types import INDEX, SCALARS
 from gpucc.passes.block_sizes import checked_block_size
@@ -111,4 +111,14 @@ def _kernel(
     check_limit(op, sum(needs[found][0] for found in functions), limits.private, "bytes of private memory", target)
     check_limit(op, param_bytes, limits.parameters, "bytes of parameters", target)
     dynamic_shared = any(needs[found][1] for found in functions)
-    return Kernel(op, str(op.attrs[SOURCE_NAME]), params, block_size, functions[1:], shared_bytes, dynamic_shared)
+    name = str(op.attrs[SOURCE_NAME])
+    return Kernel(op, name, params, block_size, functions[1:], shared_bytes, dynamic_shared, _unaliased(op))
+
+
+def _unaliased(kernel: Op) -> Collection[Value]:
+    given = zip(kernel.body.args, kernel.props.get("arg_attrs", ()), strict=True)
+    if not (promised := [value for value, attrs in given if NO_ALIAS in attrs]):
+        return ()
+    from gpucc.passes.aliasing import shared_by_threads
+
+    return set(promised) - shared_by_threads(kernel)

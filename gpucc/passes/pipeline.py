@@ -142,7 +142,15 @@ PIPELINE = (
         "holds integers of odd widths and floats of 8 bits or fewer in ordinary integers",
         _types(is_narrow),
     ),
+    Pass("ranges", "ranges.use_ranges", "drops the guards, signs and upper halves that the integers' ranges make idle"),
     Pass("expand", "expand.expand", "rewrites the ops that the target lacks"),
+    Pass(
+        "loops",
+        "loops.tidy_loops",
+        "where no optimiser follows, hoists what a loop does not change and drops what it carries for nothing",
+        _ops("scf.while", "scf.if"),
+        lambda target: not target.optimises,
+    ),
     Pass(
         "simplify",
         "simplify.simplify",

@@ -1,6 +1,7 @@
 """Loops and ids in terms of the few that back ends have."""
 
-from gpucc.core import CLUSTER_IDS
+from gpucc.core import CLUSTER_IDS, COUNTED, NEVER_WRAPS
+from gpucc.ir.attributes import UNIT
 from gpucc.ir.nodes import Op, Value
 from gpucc.ir.types import INDEX
 from gpucc.passes.builder import Values
@@ -17,13 +18,16 @@ def counted_loop(b: Rewriter, op: Op) -> Values:
 
     def body(counter: Value, *_: Value) -> Values:
         yielded = b.splice(op.body)
-        flags = {"overflowFlags": ("nsw",)} if counter.type is INDEX and not is_unsigned else {}
-        return [b.arith("addi", counter, step, **flags), *yielded]
+        flags = ("nsw", "nuw") if NEVER_WRAPS in op.attrs else ("nsw",) * (counter.type is INDEX and not is_unsigned)
+        return [b.arith("addi", counter, step, **({"overflowFlags": flags} if flags else {})), *yielded]
 
     def goes_on(counter: Value, *_: Value) -> Value:
         return b.compare("ult" if is_unsigned else "slt", counter, upper)
 
-    return b.loop([lower, *inits], goes_on, body, op.body.args)[1:]
+    counter, *results = b.loop([lower, *inits], goes_on, body, op.body.args)
+    if counter.op and step.constant and upper.constant is None:
+        counter.op.attrs = {COUNTED: UNIT}
+    return results
 
 
 RULES: dict[str, Rule] = {"scf.for": counted_loop, "gpu.global_id": global_id, **dict.fromkeys(CLUSTER_IDS, in_cluster)}

@@ -1,11 +1,11 @@
 """Writes one core function as LLVM IR text."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 
-from gpucc.backends.flow import FunctionWriter
+from gpucc.backends.flow import BasicBlock, FunctionWriter
 from gpucc.backends.llvm.instructions import ATOMICS, CASTS, FLOAT_TYPES, INTRINSICS, MAY_POISON, PLAIN
 from gpucc.backends.llvm.unit import Unit, address_space, symbol
-from gpucc.core import CLUSTER_IDS, LOADS, REINTERPRET, STORES, access_alignment, accessed, forms
+from gpucc.core import CLUSTER_IDS, COUNTED, LOADS, REINTERPRET, STORES, access_alignment, accessed, forms
 from gpucc.ir.nodes import Op, Value, types_of
 from gpucc.ir.numbers import signed
 from gpucc.ir.types import MemRefType, Type, VectorType, bits_of
@@ -13,6 +13,7 @@ from gpucc.spaces import Space
 from gpucc.target import Target
 
 _MAX_I32 = (1 << 31) - 1
+_SHORT_LOOP = 32  # ops
 
 
 def type_text(type: Type, target: Target) -> str:
@@ -29,13 +30,14 @@ class LlvmFunction(FunctionWriter[str, str]):
         super().__init__(function, unit.target)
         self.unit, self._vendor, self._scope = unit, unit.vendor, unit.scope(function)
 
-    def text(self, prefix: str, attributes: str) -> str:
+    def text(self, prefix: str, attributes: str, promises: Mapping[Value, str] = {}) -> str:
         args = self.function.body.args
         self.names.update((arg, f"%arg{position}") for position, arg in enumerate(args))
         self.write_body()
         results = self._aggregate(self.function.props["function_type"].results)
         attributes += self._scope and f" !dbg {self._scope}"
-        lines = [f"define {prefix} {results} {symbol(self.function.symbol)}({self.typed(*args)}) {attributes} {{"]
+        params = ", ".join(f"{self.type(arg.type)}{promises.get(arg, '')} {self.name(arg)}" for arg in args)
+        lines = [f"define {prefix} {results} {symbol(self.function.symbol)}({params}) {attributes} {{"]
         for block in self.blocks:
             lines.append(block.label[1:] + ":")
             for name, type, incoming in block.phis():
@@ -96,6 +98,13 @@ class LlvmFunction(FunctionWriter[str, str]):
 
     def write_structure(self, merge: str, continues: str | None) -> None:
         """LLVM finds its loops by itself."""
+
+    def mark_loop(self, loop: Op, latch: BasicBlock[str, str]) -> None:
+        """Unrolled, a short loop has several loads under way at once."""
+        body = loop.regions[1][0].ops[:-1]
+        is_plain = len(body) <= _SHORT_LOOP and all(op.spec.is_pure or op.name in (*LOADS, *STORES) for op in body)
+        if self._vendor.unroll > 1 and COUNTED in loop.attrs and is_plain and any(op.name in LOADS for op in body):
+            latch.code[-1] += f", !llvm.loop {self.unit.unrolling(self._vendor.unroll)}"
 
     def instruction(self, op: Op) -> Sequence[str]:
         if op.name.startswith("math.") and (callee := self.function_for(op, self.unit.functions)):
@@ -176,7 +185,8 @@ class LlvmFunction(FunctionWriter[str, str]):
 
     def _atomic(self, op: Op) -> str:
         operands = f"{self._address(op)}, {self.typed(op.operands[0])}"
-        return self.define(f"atomicrmw {ATOMICS[forms(op)[0]]} {operands} {self._ordering(op, 'acq_rel')}")
+        hints = self._vendor.float_atomic_hints * (op.props["kind"] == "addf")
+        return self.define(f"atomicrmw {ATOMICS[forms(op)[0]]} {operands} {self._ordering(op, 'acq_rel')}{hints}")
 
     def atomic_load(self, op: Op) -> str:
         type = self.type(op.result.type)

@@ -1,5 +1,6 @@
 """Writes core as a module of LLVM IR, and has LLVM optimise and compile it."""
 
+import math
 from collections.abc import Collection
 
 from gpucc.backends.interface import Request
@@ -8,8 +9,10 @@ from gpucc.backends.llvm.function import LlvmFunction
 from gpucc.backends.llvm.libraries import read
 from gpucc.backends.llvm.unit import Unit, address_space, bytes_text, symbol
 from gpucc.backends.llvm.vendor import Vendor
-from gpucc.core import WIDEST_ALIGNMENT, Core, Variable
+from gpucc.core import ALIGN, WIDEST_ALIGNMENT, Core, Kernel, Variable
 from gpucc.diagnostics import error, file_error
+from gpucc.ir.attributes import Number
+from gpucc.ir.nodes import Value
 from gpucc.spaces import Space
 from gpucc.target import Target
 
@@ -65,8 +68,18 @@ def module_text(core: Core, unit: Unit) -> str:
     for kernel in core.kernels:
         attributes = f"{_ATTRIBUTES} {vendor.launch_bounds(kernel.block_size, target.limits.threads)}"
         prefix = f"{vendor.public_visibility} {vendor.kernel_convention}"
-        parts.append(LlvmFunction(kernel.function, unit).text(prefix, attributes))
+        parts.append(LlvmFunction(kernel.function, unit).text(prefix, attributes, _promises(kernel)))
     return "\n".join([*parts, *unit.lines(), ""])
+
+
+def _promises(kernel: Kernel) -> dict[Value, str]:
+    """The attributes of its parameters. LLVM finds by itself which are only read."""
+    found = {}
+    for value, attrs in zip(kernel.function.body.args, kernel.function.props.get("arg_attrs", ()), strict=True):
+        given = attrs[ALIGN].value if isinstance(attrs.get(ALIGN), Number) else None
+        alignment = math.gcd(given, WIDEST_ALIGNMENT) if given and isinstance(given, int) else 1
+        found[value] = " noalias" * (value in kernel.unaliased) + f" align {alignment}" * (alignment > 1)
+    return found
 
 
 def _variable(variable: Variable, target: Target, vendor: Vendor) -> str:

@@ -54,6 +54,10 @@ class Unit:
     def node(self, text: str) -> str:
         return self._nodes.setdefault(text, f"!{len(self._nodes)}")
 
+    def unrolling(self, times: int) -> str:
+        """A loop's metadata, which must name itself."""
+        return self.node(f'distinct !{{!{len(self._nodes)}, !{{!"llvm.loop.unroll.count", i32 {times}}}}}')
+
     def is_external(self, name: str) -> bool:
         return not self._symbols[name].regions[0]
 

@@ -25,5 +25,7 @@ class Vendor(NamedTuple):
     line_tables: str  # the kind of debug information that has just those
     system_calls: Sequence[str] = ()  # the functions that the driver defines
     features: Mapping[str, str] = {}  # for the chips whose defaults will not do
+    float_atomic_hints: str = ""  # the metadata without which an atomic sum is a loop
+    unroll: int = 1  # how often to unroll a short loop of unknown length, where LLVM does not by itself
     public_visibility: str = ""
     module_flags: Sequence[str] = ()

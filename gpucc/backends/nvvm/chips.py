@@ -19,7 +19,13 @@ SPACES = {Space.DEFAULT: 0, Space.GLOBAL: 1, Space.WORKGROUP: 3, Space.CONSTANT:
 
 # More shared memory than this must be dynamic.
 _LIMITS = Limits(
-    block=(1024, 1024, 64), threads=1024, shared=48 << 10, private=512 << 10, constant=64 << 10, parameters=4096
+    block=(1024, 1024, 64),
+    threads=1024,
+    shared=48 << 10,
+    private=512 << 10,
+    constant=64 << 10,
+    parameters=4096,
+    grid=((1 << 31) - 1, 65535, 65535),
 )
 
 REDUCTIONS = table("add=add and=and or=or xor=xor minsi=min maxsi=max minui=umin maxui=umax", "gpu.subgroup_reduce/")

@@ -44,6 +44,7 @@ _LACKS = {
     ),
 }
 
+_GRID_THREADS = (1 << 32) - 1  # a dispatch packet counts them in 32 bits
 _STACK_RESERVE = 1 << 10  # of private memory, for what LLVM adds to a frame
 
 
@@ -57,7 +58,7 @@ def _entry_name(name: str) -> str:
 
 def target(name: str) -> Target:
     chip = CHIPS[name]
-    limits = Limits(block=(1024, 1024, 1024), threads=1024, shared=chip.shared, private=chip.private - _STACK_RESERVE)
+    limits = Limits((1024, 1024, 1024), 1024, chip.shared, chip.private - _STACK_RESERVE, grid_threads=_GRID_THREADS)
     return Target(
         name,
         64,

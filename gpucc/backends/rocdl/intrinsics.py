@@ -126,6 +126,8 @@ VENDOR = Vendor(
     block_scope="workgroup",
     device_scope="agent",
     line_tables="LineTablesOnly",
+    float_atomic_hints=", !amdgpu.no.fine.grained.memory !{}, !amdgpu.ignore.denormal.mode !{}",
+    unroll=4,
     public_visibility="protected",  # nothing can take its place, so the code needs no table of addresses
     module_flags=[f'i32 1, !"amdhsa_code_object_version", i32 {CODE_OBJECT_VERSION}'],
 )

@@ -97,7 +97,9 @@ def target(name: str) -> Target:
         clustered_reductions=True,
         printf=_DEBUG_PRINTF if is_shader else Printf(lengths={"i64": "l"}),
         lacks=_LACKS,
+        optimises=False,
         recursion=False,
+        accurate_quick_exp2=False,
         exact_fma=not is_shader,
         exact_division=False,
     )

@@ -4,7 +4,7 @@ from abc import abstractmethod
 from collections.abc import Mapping, Sequence
 from typing import ClassVar
 
-from gpucc.backends.flow import FunctionWriter
+from gpucc.backends.flow import BasicBlock, FunctionWriter
 from gpucc.backends.spelling import Functions
 from gpucc.backends.spirv.encoding import Id, Instruction, Operand, enum, number
 from gpucc.backends.spirv.instructions import ATOMICS, CASTS, COMPARISONS, LOGICAL, PLAIN
@@ -97,6 +97,9 @@ class SpirvFunction(FunctionWriter[Id, Instruction]):
 
     def write_branch(self, condition: Id, if_true: Id, if_false: Id) -> None:
         self.do("OpBranchConditional", condition, if_true, if_false)
+
+    def mark_loop(self, loop: Op, latch: BasicBlock[Id, Instruction]) -> None:
+        """The driver knows its device better."""
 
     def instruction(self, op: Op) -> Sequence[Id]:
         name = op.name

@@ -48,9 +48,11 @@ ENUMS: dict[str, dict[str, int]] = {
         "BuiltIn": 11,
         "Coherent": 23,
         "DescriptorSet": 34,
+        "FuncParamAttr": 38,
         "NoContraction": 42,
         "NonWritable": 24,
         "Offset": 35,
+        "Restrict": 19,
         "SpecId": 1,
     },
     "ExecutionMode": {
@@ -67,6 +69,9 @@ ENUMS: dict[str, dict[str, int]] = {
     },
     "FunctionControl": {
         "None": 0,
+    },
+    "FunctionParameterAttribute": {
+        "NoAlias": 4,
     },
     "GLSL.std.450": {
         "Ceil": 9,

@@ -35,6 +35,9 @@ def write_kernels(module: Module, request: Request) -> dict[Value, Mapping[str, 
 def _entry_point(module: Module, kernel: Kernel, writer: "_Function", callees: Sequence["_Function"]) -> None:
     result = module.fresh()
     writer.write(result, kernel.dynamic_shared)
+    for param in kernel.params:
+        if param.value in kernel.unaliased:
+            module.decorate(writer.names[param.value], "FuncParamAttr", enum("FunctionParameterAttribute", "NoAlias"))
     inputs = dict.fromkeys(variable for function in (writer, *callees) for variable in function.inputs)
     module.entry_point("Kernel", result, kernel.name, inputs)
     module.execution_mode(result, "ContractionOff")

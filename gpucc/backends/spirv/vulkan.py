@@ -1,5 +1,6 @@
 """Vulkan: compute shaders with no pointers. Each buffer is a variable, declared for each type that accesses it."""
 
+from collections import Counter
 from collections.abc import Mapping, Sequence
 
 from gpucc.backends.interface import Request
@@ -60,8 +61,8 @@ class _Shader(SpirvFunction):
         self._specialization = specialization
         self._arrays: dict[tuple[Value | str, Id], tuple[Id, str]] = {}  # by root and element: variable and storage
         self._globals: list[Id] = []  # the variables outside the function that it uses, but for inputs
-        self._buffers: dict[Id, Space] = {}
-        self._writes_buffers = False
+        self._buffers: dict[Id, Value] = {}  # the parameter behind each
+        self._written: set[Value] = set()
         self._float_modes: dict[tuple[str, int], None] = {}
 
     def write(self) -> None:
@@ -147,7 +148,8 @@ class _Shader(SpirvFunction):
         if key not in self._arrays:
             self._arrays[key] = self._declare(root, element)
         variable, storage = self._arrays[key]
-        self._writes_buffers |= variable in self._buffers and op.name not in LOADS
+        if variable in self._buffers and op.name not in LOADS:
+            self._written.add(root)
         at = self.name(index)
         if isinstance(element, VectorType):
             at = self.define("OpUDiv", module.type(I32), at, self._index(element.shape[0]))
@@ -182,17 +184,21 @@ class _Shader(SpirvFunction):
         module.name(variable, param.name)
         module.decorate(variable, "DescriptorSet", number(0))
         module.decorate(variable, "Binding", number(self._placements[param]["binding"]))
-        self._buffers[variable] = param.memref.space
+        self._buffers[variable] = param
         return variable
 
     def _decorate_buffers(self) -> None:
-        """Arguments may overlap, so what is true of a write to one buffer is true of them all."""
-        is_coherent = needs_coherence(self.function)
-        for variable, space in self._buffers.items():
-            if space is Space.CONSTANT or not self._writes_buffers:
+        """Where arguments may overlap, a write to one buffer is one to them all. Views of one buffer always do."""
+        is_coherent, views = needs_coherence(self.function), Counter(self._buffers.values())
+        for variable, param in self._buffers.items():
+            is_apart = param in self._kernel.unaliased
+            is_alone = is_apart and views[param] == 1
+            if is_alone:
+                self.module.decorate(variable, "Restrict")
+            if param.memref.space is Space.CONSTANT or not (param in self._written if is_apart else self._written):
                 self.module.decorate(variable, "NonWritable")
                 continue
-            if len(self._buffers) > 1:
+            if len(self._buffers) > 1 and not is_alone:
                 self.module.decorate(variable, "Aliased")
             if is_coherent:
                 self.module.decorate(variable, "Coherent")

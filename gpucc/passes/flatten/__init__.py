@@ -6,7 +6,7 @@ Views become arithmetic on the offset, sizes and strides, and each access gets a
 from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
-from gpucc.core import PARAM
+from gpucc.core import ALIGN, NO_ALIAS, PARAM
 from gpucc.dialects.gpu.kernels import is_kernel
 from gpucc.ir.attributes import Attribute, Number
 from gpucc.ir.nodes import Op, Value, symbol_table, types_of, walk
@@ -116,7 +116,9 @@ class _Flattener(Describer):
         def param(type: Type, role: str, dim: int | None = None) -> Value:
             suffix = f"_{role}{'' if dim is None else dim}" * (dim is not None or role not in ("value", "data"))
             place: dict[str, Attribute] = {} if dim is None else {"dim": Number(dim, I64)}
-            self._params.append({PARAM: {"arg": Number(arg, I64), "role": role, **place}})
+            promised = self.function.props["arg_attrs"][arg] if self.function.props.get("arg_attrs") else {}
+            kept = {key: promised[key] for key in (NO_ALIAS, ALIGN) if key in promised and role == "data"}
+            self._params.append({PARAM: {"arg": Number(arg, I64), "role": role, **place}, **kept})
             return Value(type, (old.name if old.name[:1].isalpha() else f"arg{arg}") + suffix)
 
         if not is_memref(old):

@@ -45,8 +45,23 @@ def precise_exp_parts(x: Pair) -> tuple[Pair, Int]:
     return ordered_sum(head.high, head.plus_low(tail)), k
 
 
+def _exp_by_hardware(x: Float) -> Float:
+    """The power taken out is always a normal number, and exp2 takes the rest, so that the product overflows by itself.
+
+    The power is clamped as a fraction of its range, since an instruction can clamp to [0, 1] for nothing.
+    """
+    c = x.context
+    (high, low), span, shift = c.constants.log2_e, 2 * c.bias - 1, 1.5 * 2**c.mantissa
+    fraction = fma(x, high / span, (c.bias - 1) / span).saturated()
+    biased = fma(fraction, span, shift + 1)  # its last digits are the exponent field
+    rest = fma(x, low, fma(x, high, -(biased - (shift + c.bias))))
+    return rest.call("exp2", quick=True) * (biased.bits() << c.mantissa).as_float()
+
+
 def exp(x: Float) -> Float:
     c = x.context
+    if c.target.accurate_quick_exp2 and c.has("exp2/afn"):
+        return _exp_by_hardware(x)
     if not (c.has("exp2") and c.target.exact_fma):
         return scaled(*exp_parts(x))
     x, (high, low) = x.within(exp_limit(c)), c.constants.log2_e

@@ -172,6 +172,10 @@ class Float(Scalar):
     def at_least(self, limit: float) -> Float:
         return where(self < limit, limit, self)
 
+    def saturated(self) -> Float:
+        """Clamped to [0, 1]. NaN becomes 0."""
+        return self._arith("maxnumf", self.context.real(0))._arith("minnumf", self.context.real(1))
+
     def within(self, limit: float) -> Float:
         return self.at_most(limit).at_least(-limit)
 
