@@ -85,7 +85,7 @@ def _blames_intel(device, program, expected, what):
     It crashes on a few valid kernels. And it gets a private array wrong if its optimiser has made a choice between two
     pointers into it, as OpenCL C shows too: `uint a[12], *row = t % 2 ? a + 6 : a; row[t % 5] = 100;`.
     """
-    if not device.target.startswith("opencl") or not ("memref.alloca" in program.text or "vplan-vec" in what):
+    if not device.target.startswith("opencl") or not ("memref.alloca" in program.text or "Stack dump" in what):
         return False
     with mock.patch.dict(os.environ, CL_CONFIG_USE_VECTORIZER="false"):
         ((_, _, results),) = _singling_out(partial(_results, device, ()), load(module_text([program])), [program])
