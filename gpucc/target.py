@@ -18,6 +18,7 @@ class Limits(NamedTuple):
     push_constants: int | None = None  # which take the place of parameters, and are laid out otherwise
     grid: tuple[int, int, int] | None = None  # in blocks
     grid_threads: int | None = None  # along each axis
+    are_firm: bool = True  # else a device may launch larger blocks, so these bound no id
 
 
 class Printf(NamedTuple):

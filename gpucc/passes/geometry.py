@@ -43,10 +43,13 @@ class Sized(Rewriter):
             size = self.function.props[key][axis] if key in self.function.props else None
             if size is not None and (op.name in _SIZES or size == 1):
                 return [self.const(size if op.name in _SIZES else 0)]
-            limit = self.target.limits.block[axis] if key == "known_block_size" else self._most_blocks(axis)
+            limit = self._most_threads(axis) if key == "known_block_size" else self._most_blocks(axis)
             if bounds := [bound for bound in (size, limit, op.props.get("upper_bound")) if bound and bound > 0]:
                 op.props = {**op.props, "upper_bound": min(bounds)}
         return super().emit(op)
+
+    def _most_threads(self, axis: int) -> int | None:
+        return self.target.limits.block[axis] if self.target.limits.are_firm else None
 
     def _most_blocks(self, axis: int) -> int | None:
         limits, block = self.target.limits, self.function.props.get("known_block_size")

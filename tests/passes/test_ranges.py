@@ -58,6 +58,12 @@ def test_a_guard_goes_only_if_every_thread_passes_it(limit, stays):
     assert "scf.if" in lowered(body, level=0)
 
 
+@pytest.mark.parametrize(("target", "stays"), [("sm_90", False), ("opencl3.0", True), ("vulkan1.2", True)])
+def test_the_largest_block_is_no_bound_where_a_device_may_have_larger(target, stays):
+    body = "%most = arith.constant 1024 : index\n%r = arith.minui %t, %most : index"
+    assert ("arith.minui" in lowered(body, target, extra="")) == stays
+
+
 def test_floordiv_and_mod_need_no_correction_where_nothing_is_negative():
     body = "%r = affine.apply affine_map<(d) -> (d floordiv 3 + d mod 5)>({})"
     assert re.findall(r"arith\.(div|rem|select)(\w*) .*: (\w+)", lowered(body.format("%t"))) == [

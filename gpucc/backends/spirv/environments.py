@@ -56,7 +56,7 @@ ENVIRONMENTS = {
 }
 
 # The device has the last word. These are what the roomiest common GPUs allow.
-_LIMITS = Limits(block=(1024, 1024, 1024), threads=1024, shared=64 << 10)
+_LIMITS = Limits(block=(1024, 1024, 1024), threads=1024, shared=64 << 10, are_firm=False)
 
 _DEBUG_PRINTF = Printf("diouxXaAeEfFgG", "0", {"i64": "l"})  # the validation layer warns of %f for f64, but loses %lf
 
