@@ -35,6 +35,8 @@ ACTIVE_LANES = "gpucc.active_lanes"  # on the reduction of a bit from each lane,
 NEVER_WRAPS = "gpucc.never_wraps"  # on an `scf.for`: its counter is never negative, even after the last step
 COUNTED = "gpucc.counted"  # on an `scf.while`: it takes fixed steps, and only their number is left to the launch
 PROBLEM = "gpucc.problem"  # on a `ub.poison`: the error to give if anything comes to need it
+PROMOTE = "gpu.test_promote_workgroup"  # on an argument: stage it through workgroup memory
+SPECULATIVE = "gpucc.speculative"  # on a load: if another block writes that element, the value is never used
 NO_ALIAS = "llvm.noalias"  # on an argument: no other overlaps it
 ALIGN = "llvm.align"  # on an argument: the alignment of its data
 

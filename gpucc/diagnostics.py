@@ -49,7 +49,7 @@ class Location:
 class Diagnostic(NamedTuple):
     """A note belongs to the error or warning before it."""
 
-    severity: str  # error, warning, note or internal error
+    severity: str  # error, warning, remark, note or internal error
     place: Place
     message: str
     excerpt: str = ""  # the source line

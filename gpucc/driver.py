@@ -33,11 +33,13 @@ def parts(source: Source, split: bool) -> Iterator[tuple[int, int]]:
     yield start, len(source.text)
 
 
-def run_passes(module: Op, names: Sequence[str], target: Target, after: Callable[[str, Op], None]) -> Op:
+def run_passes(
+    module: Op, names: Sequence[str], target: Target, after: Callable[[str, Op], None], options: Options, report: Report
+) -> Op:
     from gpucc.passes.pipeline import schedule
 
     for step in schedule(names, target):
-        module = step.run(module, target, Options())
+        module = step.run(module, target, options, report)
         after(step.name, module)
     return module
 

@@ -1,7 +1,7 @@
 """How the work on one input went: its diagnostics and its exit status."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import NamedTuple
 
@@ -41,8 +41,15 @@ class Outcome:
     def warnings(self) -> Iterator[Report]:
         """Takes the warnings of one step. If they count as errors, the step fails once it has given them all."""
         found: list[Diagnostic] = []
+
+        def report(diagnostics: Sequence[Diagnostic]) -> None:
+            if diagnostics and diagnostics[0].severity == "remark":  # which the user has asked for
+                self.diagnostics += diagnostics
+            elif not self.policy.hide_warnings:
+                found.extend(diagnostics)
+
         try:
-            yield (lambda diagnostics: None) if self.policy.hide_warnings else found.extend
+            yield report
         finally:
             self.diagnostics += as_severity(found, "error") if self.policy.warnings_are_errors else found
         if found and self.policy.warnings_are_errors:

@@ -8,6 +8,7 @@ import click
 
 from gpucc import backends, batch
 from gpucc.backends.interface import BINARY
+from gpucc.cli.promotion import promotion_options
 from gpucc.cli.report import finish, policy_options
 from gpucc.files import STANDARD_STREAM
 from gpucc.options import Options
@@ -45,7 +46,7 @@ def parse_sizes(context: click.Context, parameter: click.Parameter, text: str | 
 @click.option("--reflect", metavar="FILE", help="Write what a host needs in order to launch each kernel, as JSON.")
 @click.option("--kernel", "kernels", metavar="NAME", multiple=True, help="Keep only this kernel. May be repeated.")
 @click.option("--block-size", metavar="X,Y,Z", callback=parse_sizes, help="For kernels that leave theirs open.")
-@click.option("--restrict", is_flag=True, help="Promise that no two memref arguments overlap.")
+@promotion_options
 @click.option("-g", "debug", is_flag=True, help="Add line tables, for profilers and debuggers.")
 @click.option("--fast-math", is_flag=True, help="Let all float ops be fused, reordered and approximated.")
 @click.option("--device-libs", metavar="auto|DIR", help="Link NVIDIA's libdevice or AMD's ocml and ockl.")
@@ -64,7 +65,7 @@ def compile_command(
     reflect: str | None,
     kernels: tuple[str, ...],
     block_size: tuple[int, ...] | None,
-    restrict: bool,
+    promotion: Options,
     debug: bool,
     fast_math: bool,
     device_libs: str | None,
@@ -93,7 +94,17 @@ def compile_command(
     if output and len(unnamed) != 1:
         raise click.UsageError("-o takes one kind of output; use --out-dir for several")
     named |= {unnamed[0]: output} if output else {}
-    options = Options(level, abi, kernels, block_size, validate, fast_math, debug, device_libs, link, restrict)
+    options = promotion._replace(
+        level=level,
+        abi=abi,
+        kernels=kernels,
+        block_size=block_size,
+        validate=validate,
+        fast_math=fast_math,
+        debug=debug,
+        device_libs=device_libs,
+        link=link,
+    )
     plan = batch.Plan(targets, list(dict.fromkeys([*kinds, *named])), options, policy, named, out_dir or "")
     _check_outputs(plan, inputs)
     finish(batch.compile_files(plan, inputs, jobs))

@@ -5,9 +5,11 @@ from collections.abc import Sequence
 import click
 
 from gpucc import backends, driver, files
+from gpucc.cli.promotion import promotion_options
 from gpucc.cli.report import finish, policy_options
 from gpucc.cli.verify import split_option
 from gpucc.ir.nodes import Op
+from gpucc.options import Options
 from gpucc.outcome import Outcome, Policy
 from gpucc.target import Target
 
@@ -49,6 +51,7 @@ def _target(name: str) -> Target:
 @click.option("--generic", is_flag=True, help="Print ops in MLIR's generic form.")
 @split_option
 @click.option("-o", "output", metavar="FILE", default=files.STANDARD_STREAM, help="By default, standard output.")
+@promotion_options
 @policy_options
 def opt_command(
     path: str,
@@ -59,6 +62,7 @@ def opt_command(
     generic: bool,
     split: bool,
     output: str,
+    promotion: Options,
     policy: Policy,
 ) -> None:
     """Parse and check INPUT, run passes on it, and print it. An INPUT of - is standard input."""
@@ -78,9 +82,9 @@ def opt_command(
             with outcome.catching():
                 with outcome.warnings() as warn:
                     module = driver.load(source, warn, *part)
-                texts.append(
-                    print_module(driver.run_passes(module, passes, target, after) if target else module, generic)
-                )
+                with outcome.warnings() as warn:
+                    module = driver.run_passes(module, passes, target, after, promotion, warn) if target else module
+                texts.append(print_module(module, generic))
         if not outcome.status:
             files.write_all({output: f"\n{driver.SEPARATOR}\n".join(texts).encode(errors="surrogateescape")})
     finish([outcome])

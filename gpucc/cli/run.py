@@ -9,6 +9,7 @@ import click
 
 from gpucc import driver, files, limits
 from gpucc.cli.compile import parse_sizes
+from gpucc.cli.promotion import promotion_options
 from gpucc.cli.report import finish, policy_options
 from gpucc.diagnostics import file_error
 from gpucc.options import Options
@@ -51,6 +52,7 @@ _INTERPRETER = "interpreter"
     "-O", "level", type=click.IntRange(0, 3), default=3, metavar="0|1|2|3", help="For a device, as in compile."
 )
 @click.option("--fast-math", is_flag=True, help="For a device, as in compile.")
+@promotion_options
 @policy_options
 def run_command(
     path: str,
@@ -60,6 +62,7 @@ def run_command(
     as_json: bool,
     level: int,
     fast_math: bool,
+    promotion: Options,
     policy: Policy,
     **chosen: Any,
 ) -> None:
@@ -77,7 +80,7 @@ def run_command(
         from gpucc.cli.showing import Screen
         from gpucc.runtime.session import Plan, run
 
-        on, options = None if device == _INTERPRETER else device, Options(level, fast_math=fast_math)
+        on, options = None if device == _INTERPRETER else device, promotion._replace(level=level, fast_math=fast_math)
         with outcome.warnings() as warn:
             module = driver.load(files.read_source(path), warn)
         gc.freeze()

@@ -5,7 +5,7 @@ from functools import lru_cache
 from importlib import import_module
 from typing import NamedTuple
 
-from gpucc.core import ATOMICS, COLLECTIVES, REINTERPRET, Core
+from gpucc.core import ATOMICS, COLLECTIVES, PROMOTE, REINTERPRET, Core
 from gpucc.diagnostics import Report
 from gpucc.ir.nodes import Op, walk
 from gpucc.ir.types import Type, VectorType, is_narrow
@@ -32,6 +32,15 @@ def _types(test: Callable[[Type], bool]) -> Need:
     return lambda module: any(map(test, _contents(module)[1]))
 
 
+def _marks_an_argument(module: Op) -> bool:
+    return any(
+        _marks_an_argument(op)
+        if op.spec.is_symbol_table
+        else any(PROMOTE in a for a in op.props.get("arg_attrs") or ())
+        for op in module.body.ops
+    )
+
+
 class Pass(NamedTuple):
     name: str
     function: str  # as `module.name`, within this package
@@ -39,12 +48,14 @@ class Pass(NamedTuple):
     has_work: Need = lambda module: True
     is_needed: Callable[[Target], bool] = lambda target: True
     stands_alone: bool = False  # takes any verified module, and not only what the passes before it leave
+    is_asked_for: Callable[[Options], bool] | None = None  # such a pass also takes a Report, for its remarks
 
-    def run(self, module: Op, target: Target, options: Options) -> Op:
-        if not self.has_work(module):
+    def run(self, module: Op, target: Target, options: Options, report: Report = lambda remarks: None) -> Op:
+        if not (self.is_asked_for and self.is_asked_for(options)) and not self.has_work(module):
             return module
         file, _, name = self.function.rpartition(".")
-        changed: Op = getattr(import_module(f"{__package__}.{file}"), name)(module, target, options)
+        function = getattr(import_module(f"{__package__}.{file}"), name)
+        changed: Op = function(module, target, options, *[report] * bool(self.is_asked_for))
         return changed
 
 
@@ -67,6 +78,14 @@ PIPELINE = (
     ),
     Pass(
         "lower", "lower.lower", "turns affine, index, switches and parallel loops into simpler ops", stands_alone=True
+    ),
+    Pass(
+        "promote",
+        "promote.promote",
+        "stages kernel arguments through workgroup memory",
+        _marks_an_argument,
+        stands_alone=True,
+        is_asked_for=lambda options: bool(options.promote) or options.promote_auto,
     ),
     Pass(
         "heap",
@@ -177,5 +196,5 @@ def schedule(names: Sequence[str], target: Target) -> Iterator[Pass]:
 def to_core(module: Op, target: Target, options: Options, warn: Report) -> Core:
     for step in PIPELINE:
         if step.is_needed(target):
-            module = step.run(module, target, options)
+            module = step.run(module, target, options, warn)
     return check_core(module, target, warn)

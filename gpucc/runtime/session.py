@@ -49,8 +49,15 @@ class Findings(NamedTuple):
 def run(
     module: Op, plan: Plan, warn: Report, write: Callable[[bytes], object], progress: Callable[[int, int], None]
 ) -> Findings:
-    if plan.kernel or plan.device:
-        module = outline(module, backends.find("nvvm")[1], plan.options)
+    target, promotes = backends.find("nvvm")[1], plan.options.promote or plan.options.promote_auto
+    if plan.kernel or plan.device or promotes:
+        module = outline(module, target, plan.options)
+    if promotes:  # here, so that the interpreter and a device run the same
+        from gpucc.passes.promote import promote
+
+        kernels = (find_kernel(module, plan.kernel).function.symbol,) if plan.kernel else ()
+        module = promote(module, target, plan.options._replace(kernels=kernels, block_size=plan.block), warn)
+        plan = plan._replace(options=plan.options._replace(promote=(), promote_auto=False))
     launcher, times = _open(module, plan, warn), list[str]()
     bits, lanes = (launcher.target.index_bits, launcher.device.subgroup_size) if launcher else (64, None)
     settings = Settings(bits, plan.subgroup_size or lanes or Settings().subgroup_size, plan.checked, plan.max_steps)

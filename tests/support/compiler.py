@@ -37,8 +37,8 @@ def load(text, warnings=None):
     )
 
 
-def run_passes(text, *names, target="nvvm"):
-    return driver.run_passes(load(text), names, backends.find(target)[1], driver.verify_pass)
+def run_passes(text, *names, target="nvvm", **options):
+    return driver.run_passes(load(text), names, backends.find(target)[1], driver.verify_pass, Options(**options), print)
 
 
 def compile_text(text, target, *kinds, **options):

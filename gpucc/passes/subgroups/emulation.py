@@ -1,22 +1,18 @@
 """Subgroups of any size, whose lanes meet in workgroup memory.
 
-That takes barriers, which all threads of a block must reach. So where threads may part ways round such an op, they all
-go both ways and stay in each loop until the last is done, and a flag tells each whether it is really there.
+That takes barriers, which all threads of a block must reach. So the code round such an op is predicated, and threads
+stay in each loop until the last is done.
 """
-
-from collections import Counter
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
-from itertools import groupby
 
 from gpucc.core import COLLECTIVES
 from gpucc.dialects import lookup
 from gpucc.ir.attributes import UNIT
-from gpucc.ir.nodes import Op, Value, types_of, walk
-from gpucc.ir.types import I1, I32, INDEX, MemRefType, Type, flat_memref
+from gpucc.ir.nodes import Op, Value, types_of
+from gpucc.ir.types import I1, I32, INDEX, flat_memref
 from gpucc.passes import geometry
 from gpucc.passes.builder import Values
 from gpucc.passes.combining import identity
+from gpucc.passes.predication import Predicated
 from gpucc.passes.rewriter import Rewriter
 from gpucc.passes.statement_rules import counted_loop
 from gpucc.passes.structurize import structured
@@ -75,18 +71,12 @@ class _Choice(Rewriter):
         return op.results
 
 
-class _Emulation(Lowering):
+class _Emulation(Predicated, Lowering):
     def __init__(self, kernel: Op, target: Target, size: int, words: Op) -> None:
         super().__init__(kernel, target, size)
         self._words = words
-        self._active: Value | None = None  # None where all threads are
         self._parting = parting_ops(kernel)
-        self._uses = Counter(value for op in walk(kernel) for value in op.operands)
-        self._meeting: set[Op] = set()  # the ops in which lanes meet, and those round them
-        for op in reversed(list(walk(kernel))):
-            inner = (inner for region in op.regions for block in region for inner in block.ops)
-            if (op.name in COLLECTIVES and op.operands) or not self._meeting.isdisjoint(inner):
-                self._meeting.add(op)
+        self.meet_in(lambda op: op.name in COLLECTIVES and bool(op.operands))
 
     # Meeting
 
@@ -128,38 +118,6 @@ class _Emulation(Lowering):
 
     # Keeping the threads together
 
-    @contextmanager
-    def _where(self, active: Value | None) -> Iterator[None]:
-        outer, self._active = self._active, active
-        yield
-        self._active = outer
-
-    def _blank(self, type: Type) -> Value:
-        """No poison, since a thread that is not there goes on computing its flag from such values."""
-        return (
-            self.value("ub.poison", (), type)
-            if isinstance(type, MemRefType)
-            else self.from_bits(self.const(0, I32), type)
-        )
-
-    def visit_all(self, ops: Iterable[Op]) -> None:
-        for are_meeting, run in groupby(ops, self._meeting.__contains__):
-            if are_meeting or not self._active:
-                super().visit_all(run)
-            else:
-                self._guard(self._active, list(run))
-
-    def _guard(self, active: Value, ops: list[Op]) -> None:
-        within = Counter(value for top in ops for op in walk(top) for value in op.operands)
-        needed = [value for op in ops for value in op.results if self._uses[value] > within[value]]
-
-        def run() -> Values:
-            with self._where(None):
-                self.visit_all(ops)
-            return self.get_all(needed)
-
-        self.bind(needed, self.if_else(active, run, lambda: [self._blank(value.type) for value in needed]))
-
     def visit(self, op: Op) -> None:
         if not op.regions or op not in self._meeting or not (self._active or op in self._parting):
             return super().visit(op)
@@ -167,13 +125,6 @@ class _Emulation(Lowering):
         return self.bind(
             op.results, self._both_ways(op, active) if op.name == "scf.if" else self._to_the_last(op, active)
         )
-
-    def _both_ways(self, op: Op, active: Value) -> Values:
-        condition, arms = self.select(active, self.get(op.operands[0]), 0), []
-        for region, taken in zip(op.regions, (condition, self.arith("xori", condition, active)), strict=True):
-            with self._where(taken):
-                arms.append(self.inline(region[0]) if region else ())
-        return [self.select(condition, *pair) for pair in zip(*arms, strict=True)]
 
     def _to_the_last(self, op: Op, active: Value) -> Values:
         """The loop also carries whether a thread is still in it, and the results with which it left."""

@@ -5,6 +5,7 @@ from functools import reduce
 
 import numpy as np
 
+from gpucc.core import SPECULATIVE
 from gpucc.diagnostics import CompileError
 from gpucc.dialects.vector.kinds import shape
 from gpucc.ir.nodes import Op, Value
@@ -175,7 +176,8 @@ class Place:
         result: Held | None = None
         for buffer, at, enabled in self._parts(Kind.READ):
             cells = self._cells(buffer, at)
-            self._note(buffer, Kind.READ, cells, enabled)
+            if SPECULATIVE not in self._op.attrs:
+                self._note(buffer, Kind.READ, cells, enabled)
             found = self._as_read(buffer, at, cells)
             result = found if result is None or enabled is None else merged(enabled, found, result)
         return np.zeros(self._scalars.shape, numbers.held(self._type)) if result is None else result

@@ -1,0 +1,29 @@
+"""The options about workgroup memory, which `compile`, `opt` and `run` share."""
+
+import re
+from collections.abc import Callable
+from functools import wraps
+from typing import Any
+
+import click
+
+from gpucc.options import Options
+
+
+def promotion_options(command: Callable[..., None]) -> Callable[..., None]:
+    """Passes them on as `promotion`: Options with all else at its default."""
+
+    @click.option("--promote", metavar="auto|ARG,...", help="Stage these arguments, from 0, through workgroup memory.")
+    @click.option("--restrict", is_flag=True, help="Promise that no two memref arguments overlap.")
+    @click.option("--remarks", is_flag=True, help="Say what was promoted, and why the rest was not.")
+    @wraps(command)
+    def wrapper(promote: str | None, restrict: bool, remarks: bool, **others: Any) -> None:
+        if promote is not None and not re.fullmatch(r"auto|[0-9]{1,9}(, ?[0-9]{1,9})*", promote):
+            raise click.UsageError(f"--promote takes auto, or numbers of arguments as in 0,2, but found '{promote}'")
+        numbers = tuple(map(int, re.findall("[0-9]+", promote or "")))
+        command(
+            promotion=Options(restrict=restrict, promote=numbers, promote_auto=promote == "auto", remarks=remarks),
+            **others,
+        )
+
+    return wrapper

@@ -1,0 +1,109 @@
+"""Stages kernel arguments through workgroup memory.
+
+`normal` simplifies a kernel's indices, and `uses` lists its accesses. `spans` and `windows` bound what a block touches.
+`choice` picks windows by their `costs`, and `staging` rewrites the kernel, with the loops of `copying`.
+"""
+
+from collections.abc import Sequence
+from functools import cache
+
+from gpucc.core import NO_ALIAS, PROMOTE, SOURCE_NAME
+from gpucc.diagnostics import CompileError, Report, counted, diagnose
+from gpucc.dialects import lookup
+from gpucc.dialects.gpu.kernels import KERNEL, is_kernel
+from gpucc.ir.nodes import Op, symbol_table, walk
+from gpucc.ir.types import MemRefType
+from gpucc.options import Options
+from gpucc.passes.block_sizes import Sizes, declared_sizes, launch_sizes
+from gpucc.passes.inline import inline
+from gpucc.passes.lower import lower
+from gpucc.passes.promote.choice import Chooser, refusal
+from gpucc.passes.promote.normal import Normaliser
+from gpucc.passes.promote.staging import Stager
+from gpucc.passes.promote.uses import find_uses
+from gpucc.passes.rewriter import map_device_modules, map_functions, with_body
+from gpucc.passes.simplify import sweep
+from gpucc.passes.structurize import structured
+from gpucc.target import Target
+
+
+def promote(module: Op, target: Target, options: Options, report: Report) -> Op:
+    launched = launch_sizes(module, "blockSize")
+
+    def change(device: Op) -> Op:
+        inlined = cache(lambda: symbol_table(inline(lower(device, target, options), target, options)))
+
+        def promoted(op: Op) -> Op:
+            is_chosen = not options.kernels or SOURCE_NAME in op.attrs or op.symbol in options.kernels
+            if not is_kernel(op) or not is_chosen:
+                return op
+            wanted = _wanted(op, options)
+            try:
+                if wanted or options.promote_auto:
+                    return (
+                        _promoted(
+                            _as_gpu_func(inlined()[op.symbol], options.block_size or launched.get(op)),
+                            wanted,
+                            target,
+                            options,
+                            report,
+                        )
+                        or op
+                    )
+            except CompileError as problem:
+                if wanted:
+                    raise
+                if options.remarks:
+                    report(diagnose("remark", op.loc, f"nothing is promoted: {problem.diagnostics[0].message}"))
+            return op
+
+        return map_functions(device, promoted)
+
+    return map_device_modules(module, change)
+
+
+def _marked(kernel: Op, name: str) -> list[int]:
+    return [number for number, attrs in enumerate(kernel.props.get("arg_attrs") or ()) if name in attrs]
+
+
+def _wanted(kernel: Op, options: Options) -> list[int]:
+    wanted, count = sorted({*options.promote, *_marked(kernel, PROMOTE)}), len(kernel.props["function_type"].inputs)
+    for number in wanted:
+        if number >= count:
+            raise kernel.error(f"has {counted(count, 'argument')}, counted from 0, so cannot promote argument {number}")
+        if not isinstance((argument := kernel.body.args[number]).type, MemRefType):
+            raise refusal(kernel.loc, argument, f"it is {argument.type}, and not a memref with a rank")
+    return wanted
+
+
+def _promoted(kernel: Op, wanted: Sequence[int], target: Target, options: Options, report: Report) -> Op | None:
+    """None if there is nothing to promote."""
+    kernel = structured(kernel, target.index_bits)
+    if wanted and any(op.name.startswith("vector.") for op in walk(kernel)):
+        from gpucc.passes.vectors import unroll_vectors
+
+        device = with_body(Op(lookup("gpu.module"), kernel.loc), [kernel])
+        kernel = kernel.with_parts(regions=unroll_vectors(device, target, options).body.ops[0].regions)
+    normal = Normaliser(kernel, target, wanted)
+    kernel = sweep(normal.run(), target, options)
+    uses = find_uses(kernel, normal)
+    distinct = uses.keys() if options.restrict else {*wanted, *_marked(kernel, NO_ALIAS)}
+    choice = Chooser(kernel, normal, uses, target).choose(wanted, options.promote_auto, distinct)
+    for location, remark in choice.remarks if options.remarks else ():
+        report(diagnose("remark", location, remark))
+    return (
+        sweep(Stager(kernel, target, choice.windows, normal.is_uniform).run(), target, options)
+        if choice.windows
+        else None
+    )
+
+
+def _as_gpu_func(kernel: Op, launched: Sizes | None) -> Op:
+    """With the block size that windows are made for, and no request left for a second promotion."""
+    props = {**kernel.props, KERNEL: True}
+    if block := declared_sizes(kernel, "known_block_size") or launched:
+        props["known_block_size"] = block
+    if "arg_attrs" in props:
+        props["arg_attrs"] = [{k: v for k, v in attrs.items() if k != PROMOTE} for attrs in kernel.props["arg_attrs"]]
+    attrs = {key: value for key, value in kernel.attrs.items() if key != KERNEL}
+    return Op(lookup("gpu.func"), kernel.loc, (), (), props, attrs, kernel.regions)

@@ -1,0 +1,116 @@
+"""Bounds an index, for a whole block, as a sum of values that its threads share and a range of constants."""
+
+import operator
+from collections.abc import Callable, Mapping, Sequence
+from typing import NamedTuple
+
+from gpucc.ir.nodes import Op, Value, walk
+from gpucc.ir.types import INDEX
+
+Base = Mapping[Value, int]  # the factor of each shared value
+
+WARP = 32
+_CASTS = ("index_cast", "index_castui", "extsi", "extui", "trunci")
+
+
+class Span(NamedTuple):
+    base: Base
+    low: int
+    high: int
+    sample: Sequence[int]  # what the first warp's lanes add to the base, as each loop starts. Only for estimates.
+    is_sure: bool = True  # else it is likely to hold, and each access must check
+
+
+def _point(base: Base, number: int = 0) -> Span:
+    return Span(base, number, number, [number] * WARP)
+
+
+def _sum(a: Span, b: Span) -> Span:
+    base = {value: factor for value in {**a.base, **b.base} if (factor := a.base.get(value, 0) + b.base.get(value, 0))}
+    sample = list(map(operator.add, a.sample, b.sample))
+    return Span(base, a.low + b.low, a.high + b.high, sample, a.is_sure and b.is_sure)
+
+
+def _scaled(a: Span, factor: int) -> Span:
+    low, high = sorted((a.low * factor, a.high * factor))
+    base = {value: own * factor for value, own in a.base.items() if factor}
+    return Span(base, low, high, [number * factor for number in a.sample], a.is_sure)
+
+
+def _is_natural(a: Span) -> bool:
+    return not a.base and a.is_sure and 0 <= a.low <= a.high < 1 << 31
+
+
+def _either(a: Span | None, b: Span | None) -> Span | None:
+    """A choice between two. With no base in common, the wider is taken for an index and the other for its limit."""
+    if a and b and a.base == b.base:
+        return Span(a.base, min(a.low, b.low), max(a.high, b.high), a.sample, a.is_sure and b.is_sure)
+    if a and b and (a.low == a.high or b.low == b.high):
+        return max(a, b, key=lambda span: span.high - span.low)._replace(is_sure=False)
+    return None
+
+
+def find_spans(
+    kernel: Op, block: Sequence[int], is_uniform: Callable[[Value], bool], counters: Mapping[Value, int]
+) -> dict[Value, Span]:
+    """The `counters` are shared too. Each stands for the start of a tile, and may be so much beyond that."""
+    spans = {arg: _point({arg: 1}) for arg in kernel.body.args if arg.type.is_int}
+    for op in walk(kernel):
+        if op.name == "scf.for":
+            counter, (start, stop) = op.body.args[0], map(spans.get, op.operands[:2])
+            if counter in counters:
+                spans[counter] = _point({counter: 1})._replace(high=counters[counter])
+            elif start and stop and start.base == stop.base and not op.props.get("unsignedCmp"):
+                last, step = max(start.low, stop.high - 1), op.operands[2].constant
+                last -= (last - start.low) % step if step and start.low == start.high else 0
+                is_sure = start.is_sure and stop.is_sure and (counter.type is INDEX or _is_natural(stop))
+                spans[counter] = start._replace(high=last, is_sure=is_sure)
+        elif len(op.results) == 1 and op.result.type.is_int:
+            span = _span_of(op, [spans.get(value) for value in op.operands], block)
+            if is_uniform(op.result) and not (span and span.is_sure and span.low == span.high):
+                span = _point({op.result: 1})
+            if span:
+                is_held = op.result.type is INDEX or (
+                    _is_natural(span) and span.high < 1 << (op.result.type.bits - 1)  # narrower types wrap sooner
+                )
+                spans[op.result] = span if is_held else span._replace(is_sure=False)
+    return spans
+
+
+def _span_of(op: Op, operands: Sequence[Span | None], block: Sequence[int]) -> Span | None:
+    name = op.name.removeprefix("arith.")
+    if op.result.constant is not None:
+        return _point({}, op.result.constant)
+    if name == "gpu.thread_id":
+        axis = "xyz".index(op.props["dimension"])
+        unit = (1, block[0], block[0] * block[1])[axis]
+        sample, bound = [lane // unit % block[axis] for lane in range(WARP)], op.props.get("upper_bound")
+        return Span({}, 0, bound - 1, sample) if bound else None
+    if name in _CASTS:
+        (a,) = operands
+        return a and a._replace(is_sure=_is_natural(a))
+    if name in ("select", "minsi", "minui", "maxsi", "maxui"):
+        return _either(*operands[-2:])
+    if len(operands) != 2 or not op.name.startswith("arith."):
+        return None
+    (a, b), (left, number) = operands, (value.constant for value in op.operands)
+    if name in ("addi", "subi"):
+        return a and b and _sum(a, b if name == "addi" else _scaled(b, -1))
+    if name == "muli":
+        return (b and _scaled(b, left)) if left is not None else (a and _scaled(a, number)) if number else None
+    return _by_constant(name, a, number) if number and 0 < number < 1 << 31 else None
+
+
+def _by_constant(name: str, a: Span | None, number: int) -> Span | None:
+    is_natural = bool(a and _is_natural(a))
+    if name in ("remui", "andi") or (name == "remsi" and is_natural):
+        sample = [n & number if name == "andi" else n % number for n in (a.sample if a else range(WARP))]
+        high = number - (name != "andi")
+        return Span({}, 0, min(high, a.high) if a and is_natural else high, sample)
+    if name in ("shli", "shrui", "shrsi") and number < 31:
+        name, number = "muli" if name == "shli" else "divui", 1 << number
+    if a and name == "muli":
+        return _scaled(a, number)
+    if a and is_natural and name in ("divui", "divsi", "floordivsi"):
+        return Span({}, a.low // number, a.high // number, [n // number for n in a.sample])
+    return None
