@@ -18,7 +18,13 @@ ARGUMENTS = f"%a: {MATRIX}, %out: {MATRIX}"
 def generated(seed, block):
     """Each thread sums some of %a, under a guard or after an early return. The last choice updates %a in place."""
     pick = random.Random(seed).choice
-    rows = ["arith.addi %y, %i", "arith.addi %y, %c0", "arith.muli %i, %c2", "arith.subi %c4, %i", "arith.minui %y, %h1"]
+    rows = [
+        "arith.addi %y, %i",
+        "arith.addi %y, %c0",
+        "arith.muli %i, %c2",
+        "arith.subi %c4, %i",
+        "arith.minui %y, %h1",
+    ]
     columns = ["arith.addi %x, %j", "arith.addi %x, %c1", "arith.muli %x, %c2", "arith.remui %x, %c3"]
     stop = pick(["%c3", "%n"])
     source, type = pick([("%a", MATRIX), ("%view", "memref<?x?xi32, strided<[?, 1], offset: ?>>")])
@@ -62,7 +68,9 @@ def generated(seed, block):
       {pick(guarded)}"""
     if pick([False, True]):  # a loop whose length only the launch knows
         body = body.replace("to %n", "to %long").replace("%x_ok =", "%long = arith.subi %vw, %w : index\n%x_ok =")
-    return kernel(ARGUMENTS, body, extra=f"kernel attributes {{known_block_size = array<i32: {block[0]}, {block[1]}, 1>}}")
+    return kernel(
+        ARGUMENTS, body, extra=f"kernel attributes {{known_block_size = array<i32: {block[0]}, {block[1]}, 1>}}"
+    )
 
 
 def results(module, block, height, width):
@@ -100,7 +108,9 @@ def test_upstream_accepts_tiled_code():
 
 
 def test_the_attribute_promotes_once():
-    body = "%v = vector.load %a[%t] : memref<8xf32>, vector<2xf32>\nvector.store %v, %b[%t] : memref<8xf32>, vector<2xf32>"
+    body = (
+        "%v = vector.load %a[%t] : memref<8xf32>, vector<2xf32>\nvector.store %v, %b[%t] : memref<8xf32>, vector<2xf32>"
+    )
     text = kernel("%a: memref<8xf32> {gpu.test_promote_workgroup}, %b: memref<8xf32>", body)
     assert print_module(run_passes(text, "promote", "promote")).count("gpu.barrier") == 1
     assert compile_text(text, "sm_90", "bin").kernel["shared_bytes"] == 32
@@ -109,7 +119,7 @@ def test_the_attribute_promotes_once():
 @pytest.mark.parametrize(
     ("type", "use", "message"),
     [
-        ("memref<8xindex>", "memref.atomic_rmw addi %t, %a[%t] : (index, TYPE) -> index", "is atomic"),
+        ("memref<8xi32>", "memref.atomic_rmw addi %one, %a[%t] : (i32, TYPE) -> i32", "is atomic"),
         ("memref<8xindex>", "memref.extract_aligned_pointer_as_index %a : TYPE -> index", "escapes"),
         ("memref<99999xindex>", "memref.load %a[%key] : TYPE", "too little room"),
         ("memref<?xindex>", "memref.load %a[%key] : TYPE", "no bounded window"),
@@ -117,7 +127,8 @@ def test_the_attribute_promotes_once():
 )
 def test_what_cannot_be_promoted_says_why(type, use, message):
     body = f"%key = memref.load %b[%t] : memref<8xindex>\n%v = {use} // here\nmemref.store %v, %b[%t] : memref<8xindex>"
-    text = kernel(f"%a: {type}, %b: memref<8xindex>", body.replace("TYPE", type))
+    body = body.replace("store %v", "store %t") if "i32" in type else body
+    text = kernel(f"%a: {type}, %b: memref<8xindex>, %one: i32", body.replace("TYPE", type))
     assert_refused(text, message, "sm_90", promote=(0,))
     assert compile_text(text, "sm_90", "bin", promote_auto=True, restrict=True).kernel["shared_bytes"] == 0
 

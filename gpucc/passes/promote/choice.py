@@ -84,9 +84,7 @@ class Chooser:
                 why, count = self._why_none(finder, uses, room), len(windows)
                 for window in list(finder.windows(uses, room)):
                     before, after = costs.sectors(window, math.prod(self._block))
-                    why = (
-                        f"too little reuse: a block reads about {before} sectors, and a copy would read {after}"
-                    )
+                    why = f"too little reuse: a block reads about {before} sectors, and a copy {after}"
                     if 0 < after * _GAIN <= before and window.size <= room:
                         windows.append(window := costs.padded(window, room))
                         room, saving = room - window.size, saving + round(before / after, 1)
@@ -127,7 +125,8 @@ def _described(window: Window) -> str:
     is_whole = all(map(window.is_whole, range(len(window.sides))))
     part = f"a {lengths} tile for each {window.steps} steps of its loop" if window.loop else f"a {lengths} window"
     padding = f", with rows padded by {window.padding}" * bool(window.padding)
-    return f"%{window.uses.argument.name} is promoted: {'all of it' if is_whole else part}, in {window.size} bytes{padding}"
+    what = "all of it" if is_whole else part
+    return f"%{window.uses.argument.name} is promoted: {what}, in {window.size} bytes{padding}"
 
 
 def _workgroup_sizes(kernel: Op, index_bits: int) -> Iterator[int]:

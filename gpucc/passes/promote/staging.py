@@ -47,6 +47,7 @@ class Stager(Predicated, Sized):
         for stage in self._stages:
             self._filled_in[stage.window.loop].append(stage)
         self.meet_in(self._filled_in.__contains__)
+        self._meeting |= {block.terminator for op in self._meeting for region in op.regions for block in region}
 
     def run(self) -> Op:
         kernel, buffers = self.function, [stage.buffer for stage in self._stages]
@@ -158,7 +159,7 @@ class Stager(Predicated, Sized):
                 with self._where(None):
                     return self.if_else(self.compare("uge", left, steps), lambda: iterate(steps), lambda: iterate(left))
 
-            if self._meeting.isdisjoint(loop.body.ops):
+            if self._meeting.isdisjoint(loop.body.ops[:-1]):
                 results = self.if_else(self._active or self.const(1, I1), alone, lambda: carried)
             else:
                 results = iterate(self.arith("minui", left, steps))
