@@ -17,3 +17,7 @@ class Options(NamedTuple):
     promote: tuple[int, ...] = ()  # the arguments to stage through workgroup memory
     promote_auto: bool = False
     remarks: bool = False
+
+    @property
+    def promotes(self) -> bool:
+        return bool(self.promote) or self.promote_auto

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from functools import cache, partial
 
+from gpucc.core import ALIGN
 from gpucc.dialects import lookup
 from gpucc.dialects.gpu.kernels import ATTRIBUTION_PROPS, attributions
 from gpucc.ir.attributes import UNIT, Number
@@ -53,7 +54,7 @@ class _Placer(Rewriter):
             for value, attrs in zip(values, dictionaries, strict=True):
                 if value.memref.space not in (space, Space.DEFAULT):
                     raise function.error(f"has %{value.name} as a {space.value} attribution, but it is {value.type}")
-                align = attrs.get("llvm.align")
+                align = attrs.get(ALIGN)
                 self._place(function, value, space, (), align.value if isinstance(align, Number) else None)
         return new
 

@@ -85,7 +85,7 @@ PIPELINE = (
         "stages kernel arguments through workgroup memory",
         _marks_an_argument,
         stands_alone=True,
-        is_asked_for=lambda options: bool(options.promote) or options.promote_auto,
+        is_asked_for=lambda options: options.promotes,
     ),
     Pass(
         "heap",

@@ -42,7 +42,7 @@ class Predicated(Rewriter):
         )
 
     def visit_all(self, ops: Iterable[Op]) -> None:
-        for are_meeting, run in groupby(ops, self._meeting.__contains__):
+        for are_meeting, run in groupby(ops, lambda op: op in self._meeting or op.spec.is_terminator):
             if are_meeting or not self._active:
                 super().visit_all(run)
             else:

@@ -49,10 +49,10 @@ class Findings(NamedTuple):
 def run(
     module: Op, plan: Plan, warn: Report, write: Callable[[bytes], object], progress: Callable[[int, int], None]
 ) -> Findings:
-    target, promotes = backends.find("nvvm")[1], plan.options.promote or plan.options.promote_auto
-    if plan.kernel or plan.device or promotes:
+    target = backends.find("nvvm")[1]
+    if plan.kernel or plan.device or plan.options.promotes:
         module = outline(module, target, plan.options)
-    if promotes:  # here, so that the interpreter and a device run the same
+    if plan.options.promotes:  # here, so that the interpreter and a device run the same
         from gpucc.passes.promote import promote
 
         kernels = (find_kernel(module, plan.kernel).function.symbol,) if plan.kernel else ()

@@ -3,6 +3,7 @@
 from gpucc.backends.llvm.instructions import HEAP, PRINTF, ROWS
 from gpucc.backends.nvvm.math import FUNCTIONS
 from gpucc.backends.spelling import natives, rows_of, table
+from gpucc.core import CLUSTER_IDS
 from gpucc.ir.types import I32, INDEX
 from gpucc.names import identifier
 from gpucc.spaces import Space
@@ -29,7 +30,6 @@ _LIMITS = Limits(
 )
 
 REDUCTIONS = table("add=add and=and or=or xor=xor minsi=min maxsi=max minui=umin maxui=umax", "gpu.subgroup_reduce/")
-_CLUSTER_IDS = ("gpu.cluster_id", "gpu.cluster_dim", "gpu.cluster_block_id", "gpu.cluster_dim_blocks")
 
 _RESERVED = ("WARP_SZ", "function_name", "inlined_at")  # the identifiers that ptxas refuses as names
 
@@ -43,7 +43,7 @@ def target(chip: str) -> Target:
     number = int(chip.removeprefix("sm_").rstrip("af"))
     rows = [*ROWS, *rows_of(FUNCTIONS), PRINTF, HEAP, (("gpu.shuffle/up", "gpu.shuffle/down"), [I32])]
     rows += [(REDUCTIONS, [I32])] if number >= 80 else []
-    rows += [(_CLUSTER_IDS, [INDEX])] if number >= 90 else []
+    rows += [(CLUSTER_IDS, [INDEX])] if number >= 90 else []
     return Target(
         chip, 64, 32, SPACES, _LIMITS, natives(*rows), _entry_name, alloca_space=Space.DEFAULT, assert_prints=True
     )

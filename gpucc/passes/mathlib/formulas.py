@@ -10,6 +10,7 @@ from gpucc.ir.nodes import Value
 from gpucc.ir.numbers import MANTISSA_BITS, exponent_bias, float_bits, quiet_nan, signed
 from gpucc.ir.types import F32, I32, Type, integer
 from gpucc.passes.builder import Builder
+from gpucc.passes.legality import is_native
 from gpucc.passes.mathlib.constants import DOUBLE, SINGLE
 from gpucc.target import Target
 
@@ -27,7 +28,7 @@ class Context:
 
     def has(self, form: str) -> bool:
         """Whether the target has that `math` op, so that using it does not lead back here."""
-        return self.type.text in self.target.natives.get("math." + form, ())
+        return is_native("math." + form, self.type, self.target)
 
     def bits_of(self, number: float) -> int:
         return quiet_nan(self.type) if math.isnan(number) else float_bits(repr(number), self.type)

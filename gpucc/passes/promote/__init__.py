@@ -38,18 +38,11 @@ def promote(module: Op, target: Target, options: Options, report: Report) -> Op:
             if not is_kernel(op) or not is_chosen:
                 return op
             wanted = _wanted(op, options)
+            if not wanted and not options.promote_auto:
+                return op
             try:
-                if wanted or options.promote_auto:
-                    return (
-                        _promoted(
-                            _as_gpu_func(inlined()[op.symbol], options.block_size or launched.get(op)),
-                            wanted,
-                            target,
-                            options,
-                            report,
-                        )
-                        or op
-                    )
+                kernel = _as_gpu_func(inlined()[op.symbol], options.block_size or launched.get(op))
+                return _promoted(kernel, wanted, target, options, report) or op
             except CompileError as problem:
                 if wanted:
                     raise
@@ -91,11 +84,9 @@ def _promoted(kernel: Op, wanted: Sequence[int], target: Target, options: Option
     choice = Chooser(kernel, normal, uses, target).choose(wanted, options.promote_auto, distinct)
     for location, remark in choice.remarks if options.remarks else ():
         report(diagnose("remark", location, remark))
-    return (
-        sweep(Stager(kernel, target, choice.windows, normal.is_uniform).run(), target, options)
-        if choice.windows
-        else None
-    )
+    if not choice.windows:
+        return None
+    return sweep(Stager(kernel, target, choice.windows, normal.is_uniform).run(), target, options)
 
 
 def _as_gpu_func(kernel: Op, launched: Sizes | None) -> Op:

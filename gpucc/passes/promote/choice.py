@@ -6,8 +6,8 @@ from typing import NamedTuple
 
 from gpucc.diagnostics import CompileError, Location, error
 from gpucc.ir.nodes import Op, Value, walk
-from gpucc.ir.types import MemRefType, bytes_of
-from gpucc.passes.descriptors import scalars_in
+from gpucc.ir.types import MemRefType
+from gpucc.passes.descriptors import element_bytes
 from gpucc.passes.promote import costs
 from gpucc.passes.promote.normal import Normaliser
 from gpucc.passes.promote.uses import Uses
@@ -40,18 +40,18 @@ class Chooser:
 
     def choose(self, wanted: Sequence[int], is_auto: bool, distinct: Collection[int]) -> Choice:
         """With the longest tiles that fit, or else those that save most. `distinct` arguments overlap no other."""
+        accesses = (access for uses in self._uses.values() for access in uses.accesses)
+        loops = {loop: depth for access in accesses for depth, loop in enumerate(access.loops[: access.tileable], 1)}
         choices, problems = [], []
-        for steps in _TILE_STEPS:
-            finder = Finder(self._kernel, self._block, self._normal.is_uniform, self._target.index_bits, steps)
-            for uses in self._uses.values():
-                finder.learn(uses)
+        for steps in _TILE_STEPS if loops else (1,):
+            finder = Finder(self._kernel, self._block, self._normal.is_uniform, self._target.index_bits, loops, steps)
             try:
                 choice = self._asked_for(finder, wanted)
             except CompileError as problem:
                 problems.append(problem)
                 continue
             choices.append(self._paying(finder, choice, wanted, distinct) if is_auto else choice)
-            if not is_auto or not any(access.tileable for uses in self._uses.values() for access in uses.accesses):
+            if not is_auto:
                 break
         if not choices:
             raise problems[-1]
@@ -79,19 +79,19 @@ class Chooser:
         windows, remarks, saving = list(asked.windows), list(asked.remarks), 0.0
         room = min(_AUTO_BYTES, self._target.limits.shared // 2) - self._taken - sum(w.size for w in windows)
         for number, uses in self._uses.items():
-            why = "" if number in wanted else self._why_unsafe(number, distinct)
-            if not why and number not in wanted:
-                why, count = self._why_none(finder, uses, room), len(windows)
-                for window in list(finder.windows(uses, room)):
-                    before, after = costs.sectors(window, math.prod(self._block))
-                    why = f"too little reuse: a block reads about {before} sectors, and a copy {after}"
-                    if 0 < after * _GAIN <= before and window.size <= room:
-                        windows.append(window := costs.padded(window, room))
-                        room, saving = room - window.size, saving + round(before / after, 1)
-                        gain = f"; a block reads about {after} sectors in place of {before}"
-                        remarks.append((next(iter(window.spans)).op.loc, _described(window) + gain))
-                why *= count == len(windows)
-            if why:
+            if number in wanted:
+                continue
+            why, count = self._why_unsafe(number, distinct), len(windows)
+            for window in [] if why else list(finder.windows(uses, room)):
+                before, after = costs.sectors(window, math.prod(self._block))
+                why = f"too little reuse: a block reads about {before} sectors, and a copy {after}"
+                if 0 < after * _GAIN <= before and window.size <= room:
+                    windows.append(window := costs.padded(window, room))
+                    room, saving = room - window.size, saving + round(before / after, 1)
+                    gain = f"; a block reads about {after} sectors in place of {before}"
+                    remarks.append((next(iter(window.spans)).op.loc, _described(window) + gain))
+            if len(windows) == count:
+                why = why or self._why_none(finder, uses, room)
                 remarks.append((self._place(uses), f"%{uses.argument.name} is not promoted: {why}"))
         return Choice(windows, remarks, saving)
 
@@ -137,7 +137,7 @@ def _workgroup_sizes(kernel: Op, index_bits: int) -> Iterator[int]:
     }
     for type in (value.type for value in (*kernel.body.args, *made.values())):
         if isinstance(type, MemRefType) and type.space is Space.WORKGROUP:
-            yield (type.count or 0) * scalars_in(type.element) * bytes_of(type.element.scalar, index_bits)
+            yield (type.count or 0) * element_bytes(type.element, index_bits)
 
 
 def _overlaps_itself(type: MemRefType) -> bool:

@@ -13,6 +13,7 @@ from gpucc.ir.nodes import Op, Value
 from gpucc.ir.types import INDEX, MemRefType, VectorType
 from gpucc.passes import geometry
 from gpucc.passes.builder import Builder, Values
+from gpucc.passes.integer_rules import RESIZES
 from gpucc.target import Target
 
 _GEOMETRY = ("gpu.thread_id", "gpu.block_id", "gpu.block_dim", "gpu.grid_dim")
@@ -20,7 +21,7 @@ _HARMLESS = {
     f"arith.{name}"
     for name in (
         *("addi", "subi", "muli", "andi", "ori", "xori", "minsi", "minui", "maxsi", "maxui", "cmpi", "select"),
-        *("index_cast", "index_castui", "extsi", "extui", "trunci"),
+        *RESIZES,
     )
 }
 _HARMLESS_BY_CONSTANT = {
@@ -151,8 +152,7 @@ class Normaliser(geometry.Sized):
         places = [[*indices[:-1], self.arith("addi", indices[-1], at)] for at in range(type.shape[0])]
         if not stored:
             return [self.value("vector.from_elements", [self.load(memref, *place) for place in places], type)]
-        for element, place in zip(
-            self.create("vector.to_elements", stored, [type.scalar] * len(places)), places, strict=True
-        ):
+        elements = self.create("vector.to_elements", stored, [type.scalar] * len(places))
+        for element, place in zip(elements, places, strict=True):
             self.store(element, memref, *place)
         return ()

@@ -6,11 +6,11 @@ from typing import NamedTuple
 
 from gpucc.ir.nodes import Op, Value, walk
 from gpucc.ir.types import INDEX
+from gpucc.passes.integer_rules import RESIZES
 
 Base = Mapping[Value, int]  # the factor of each shared value
 
 WARP = 32
-_CASTS = ("index_cast", "index_castui", "extsi", "extui", "trunci")
 
 
 class Span(NamedTuple):
@@ -86,7 +86,7 @@ def _span_of(op: Op, operands: Sequence[Span | None], block: Sequence[int]) -> S
         unit = (1, block[0], block[0] * block[1])[axis]
         sample, bound = [lane // unit % block[axis] for lane in range(WARP)], op.props.get("upper_bound")
         return Span({}, 0, bound - 1, sample) if bound else None
-    if name in _CASTS:
+    if name in RESIZES:
         (a,) = operands
         return a and a._replace(is_sure=_is_natural(a))
     if name in ("select", "minsi", "minui", "maxsi", "maxui"):

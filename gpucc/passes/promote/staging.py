@@ -10,7 +10,7 @@ from functools import partial, reduce
 
 from gpucc.core import SPECULATIVE
 from gpucc.dialects.gpu.kernels import WORKGROUP_COUNT
-from gpucc.ir.attributes import UNIT
+from gpucc.ir.attributes import UNIT, Attribute
 from gpucc.ir.nodes import Op, Value
 from gpucc.ir.types import I1, INDEX, MemorySpace, MemRefType
 from gpucc.passes.builder import Values
@@ -47,7 +47,6 @@ class Stager(Predicated, Sized):
         for stage in self._stages:
             self._filled_in[stage.window.loop].append(stage)
         self.meet_in(self._filled_in.__contains__)
-        self._meeting |= {block.terminator for op in self._meeting for region in op.regions for block in region}
 
     def run(self) -> Op:
         kernel, buffers = self.function, [stage.buffer for stage in self._stages]
@@ -111,8 +110,8 @@ class Stager(Predicated, Sized):
         edges = [(at[dim], size_of(self, source, dim)) for dim in range(len(at)) if not window.is_whole(dim)]
 
         def move() -> Values:
-            attrs = {SPECULATIVE: UNIT} if window.uses.may_write else {}
-            (element,) = self.create("memref.load", [source, *at], [source.memref.element], attrs={**attrs})
+            attrs: dict[str, Attribute] = {SPECULATIVE: UNIT} if window.uses.may_write else {}
+            (element,) = self.create("memref.load", [source, *at], [source.memref.element], attrs=attrs)
             return self.create("memref.store", [element, stage.buffer, *position])
 
         return self.if_else(self._all_below(edges), move, tuple)
@@ -159,7 +158,7 @@ class Stager(Predicated, Sized):
                 with self._where(None):
                     return self.if_else(self.compare("uge", left, steps), lambda: iterate(steps), lambda: iterate(left))
 
-            if self._meeting.isdisjoint(loop.body.ops[:-1]):
+            if self._meeting.isdisjoint(loop.body.ops):
                 results = self.if_else(self._active or self.const(1, I1), alone, lambda: carried)
             else:
                 results = iterate(self.arith("minui", left, steps))

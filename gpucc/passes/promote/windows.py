@@ -2,12 +2,12 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Callable, Hashable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from gpucc.ir.nodes import Op, Value
-from gpucc.ir.types import bytes_of
-from gpucc.passes.descriptors import scalars_in
+from gpucc.ir.numbers import align_up
+from gpucc.passes.descriptors import element_bytes
 from gpucc.passes.promote.spans import Base, Span, find_spans
 from gpucc.passes.promote.uses import Access, Uses
 
@@ -37,7 +37,7 @@ class Window(NamedTuple):
     @property
     def size(self) -> int:
         """In bytes, with room to align the next."""
-        return -(-math.prod(self.shape) * self.item // 8) * 8
+        return align_up(math.prod(self.shape) * self.item, 8)
 
     def is_whole(self, dim: int) -> bool:
         return self.sides[dim] == ({}, 0, self.uses.argument.memref.shape[dim])
@@ -50,18 +50,18 @@ def trip_count(loop: Op) -> int | None:
 
 class Finder:
     def __init__(
-        self, kernel: Op, block: Sequence[int], is_uniform: Callable[[Value], bool], index_bits: int, steps: int
+        self,
+        kernel: Op,
+        block: Sequence[int],
+        is_uniform: Callable[[Value], bool],
+        index_bits: int,
+        loops: Mapping[Op, int],
+        steps: int,
     ) -> None:
-        """A tile serves that many `steps` of its loop."""
+        """`loops` has the depth of each that can be tiled. A tile serves that many `steps` of its loop."""
         self._kernel, self._block, self._is_uniform = kernel, block, is_uniform
-        self._index_bits, self._steps = index_bits, steps
+        self._index_bits, self._loops, self._steps = index_bits, loops, steps
         self._spans: dict[int, dict[Value, Span]] = {}
-        self._loops: dict[Op, int] = {}  # the depth of each that can be tiled
-
-    def learn(self, uses: Uses) -> None:
-        """Comes first, for all arguments."""
-        for access in uses.accesses:
-            self._loops |= {loop: depth for depth, loop in enumerate(access.loops[: access.tileable], 1)}
 
     def whole(self, uses: Uses) -> Window | None:
         shape = uses.argument.memref.shape
@@ -115,7 +115,7 @@ class Finder:
             if not side:
                 return None
             sides.append(side)
-        item = bytes_of(type.element.scalar, self._index_bits) * scalars_in(type.element)
+        item = element_bytes(type.element, self._index_bits)
         window = Window(uses, sides, spans, 1 << (item - 1).bit_length())
         if not depth:
             return window

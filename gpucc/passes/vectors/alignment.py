@@ -3,13 +3,14 @@
 import math
 from collections.abc import Iterable, Mapping
 
-from gpucc.core import WIDEST_ALIGNMENT
+from gpucc.core import ALIGN, WIDEST_ALIGNMENT
 from gpucc.dialects.common import mixed_items
 from gpucc.dialects.memref.views import WINDOW
 from gpucc.ir.attributes import Number
 from gpucc.ir.nodes import Op, Value, walk
 from gpucc.ir.types import MemRefType
 from gpucc.passes.descriptors import buffer_alignment, element_alignment, element_bytes
+from gpucc.passes.integer_rules import RESIZES
 
 # Ops whose result has every factor that all their operands have, or that starts where their first operand does.
 _COMMON = {
@@ -17,7 +18,7 @@ _COMMON = {
         f"arith.{name}"
         for name in ("addi", "subi", "ori", "xori", "remsi", "remui", "minsi", "minui", "maxsi", "maxui")
     ),
-    *(f"arith.{name}" for name in ("extsi", "extui", "trunci", "index_cast", "index_castui")),
+    *(f"arith.{name}" for name in RESIZES),
 }
 _SAME_START = {
     *(f"memref.{name}" for name in ("cast", "memory_space_cast", "collapse_shape", "expand_shape", "transpose")),
@@ -32,7 +33,7 @@ class Alignments:
         self._index_bits = index_bits
         self._known: dict[Value, int] = {}
         for value, attrs in zip(function.body.args, function.props.get("arg_attrs", ()), strict=False):
-            if isinstance(value.type, MemRefType) and isinstance(align := attrs.get("llvm.align"), Number):
+            if isinstance(value.type, MemRefType) and isinstance(align := attrs.get(ALIGN), Number):
                 self._note(value, self._past_offset(value.type, align.value if isinstance(align.value, int) else 1))
         for op in walk(function):
             if op.name == "scf.for":
