@@ -5,7 +5,7 @@ from importlib import import_module
 
 from gpucc.runtime.devices.device import Candidate, Device, DeviceError
 
-__all__ = ["KINDS", "Device", "DeviceError", "open_device"]
+__all__ = ["Device", "DeviceError", "open_device"]
 
 # Each kind's binding: the module to import, and its package on PyPI.
 _BINDINGS = {
@@ -13,7 +13,6 @@ _BINDINGS = {
     "opencl": ("pyopencl", "pyopencl"),
     "cuda": ("cuda.bindings.driver", "cuda-bindings"),
 }
-KINDS = tuple(_BINDINGS)
 
 
 def open_device(kind: str) -> Device:
