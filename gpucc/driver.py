@@ -14,6 +14,7 @@ from gpucc.options import Options
 from gpucc.target import Target
 
 SEPARATOR = "// -----"
+COMMON_EXTENSIONS = {"ir": "mlir", "reflect": "json"}  # of the kinds of output that every target has
 
 
 def load(source: Source, warn: Report, start: int = 0, stop: int | None = None) -> Op:

@@ -8,7 +8,7 @@ from typing import Any
 import click
 
 from gpucc import driver, files, limits
-from gpucc.cli.compile import parse_sizes
+from gpucc.cli.code import parse_sizes
 from gpucc.cli.promotion import promotion_options
 from gpucc.cli.report import finish, policy_options
 from gpucc.diagnostics import file_error

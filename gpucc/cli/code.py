@@ -1,0 +1,47 @@
+"""The options that decide what code `gpucc compile` makes."""
+
+import re
+from collections.abc import Callable
+from functools import wraps
+from typing import Any
+
+import click
+
+from gpucc.cli.promotion import promotion_options
+from gpucc.options import Options
+
+
+def parse_sizes(context: click.Context, parameter: click.Parameter, text: str | None) -> tuple[int, ...] | None:
+    if text is None:
+        return None
+    if not re.fullmatch(r"[1-9][0-9]{0,8}(, ?[1-9][0-9]{0,8}){0,2}", text):
+        raise click.BadParameter(f"expected X,Y,Z, each above zero, but found '{text}'")
+    return (*map(int, text.split(",")), 1, 1)[:3]
+
+
+def code_options(command: Callable[..., None]) -> Callable[..., None]:
+    """Passes them on as `options`. Each is named as its field there."""
+
+    @click.option(
+        "-O", "level", type=click.IntRange(0, 3), default=3, metavar="0|1|2|3", help="How hard to optimise (3)."
+    )
+    @click.option(
+        "--abi",
+        type=click.Choice(["descriptor", "bare"]),
+        default="descriptor",
+        help="How NVIDIA and AMD kernels take memrefs (descriptor).",
+    )
+    @click.option("--kernel", "kernels", metavar="NAME", multiple=True, help="Keep only this kernel. May be repeated.")
+    @click.option("--block-size", metavar="X,Y,Z", callback=parse_sizes, help="For kernels that leave theirs open.")
+    @promotion_options
+    @click.option("-g", "debug", is_flag=True, help="Add line tables, for profilers and debuggers.")
+    @click.option("--fast-math", is_flag=True, help="Let all float ops be fused, reordered and approximated.")
+    @click.option("--device-libs", metavar="auto|DIR", help="Link NVIDIA's libdevice or AMD's ocml and ockl.")
+    @click.option("--link", metavar="FILE", multiple=True, help="LLVM bitcode that defines functions. May be repeated.")
+    @click.option("--validate", is_flag=True, help="Check the output with spirv-val or ptxas, if that is on PATH.")
+    @wraps(command)
+    def wrapper(promotion: Options, **others: Any) -> None:
+        given = {name: others.pop(name) for name in Options._fields if name in others}
+        command(options=promotion._replace(**given), **others)
+
+    return wrapper
