@@ -60,6 +60,10 @@ def compile_module(
     """Gives each kind of output: one of the back end's, `ir` or `reflect`. The module stays as it is."""
     from gpucc.passes.pipeline import to_core
 
+    if options.features or options.subgroup_size:
+        from gpucc.backends.features import chosen
+
+        target = chosen(back_end, target, options, module.loc)
     core = to_core(module, back_end.with_libraries(target, options), options, warn)
     emitted = back_end.emit(Request(core, [kind for kind in kinds if kind in back_end.extensions], options, warn))
     outputs = dict(emitted.outputs)

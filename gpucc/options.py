@@ -17,6 +17,9 @@ class Options(NamedTuple):
     promote: tuple[int, ...] = ()  # the arguments to stage through workgroup memory
     promote_auto: bool = False
     remarks: bool = False
+    fixed: tuple[tuple[str, str], ...] = ()  # for --set: a scalar argument's name or position, and its value
+    features: tuple[str, ...] = ()  # each as +NAME or -NAME
+    subgroup_size: int | None = None
 
     @property
     def promotes(self) -> bool:

@@ -18,6 +18,8 @@ def reflect(core: Core, requires: Sequence[str] | None, placements: Placements) 
     document: dict[str, object] = {"format": FORMAT, "target": core.target.name}
     if requires is not None:
         document["requires"] = requires
+    if lanes := core.target.subgroups and (core.target.subgroup_size or core.target.required_subgroup_size):
+        document["subgroup_size"] = lanes
     document["kernels"] = [_kernel(kernel, core.target, placements) for kernel in core.kernels]
     return (json.dumps(document, indent=2) + "\n").encode()
 

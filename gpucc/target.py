@@ -40,6 +40,10 @@ class Target(NamedTuple):
     assert_prints: bool = False  # its `cf.assert` shows the message by itself
     lacks: Mapping[str, str] = {}  # for an op that nothing can stand in for: why not, and what to do
     links: bool = False  # libraries may define the functions that the input only declares
+    offered_features: Collection[str] = ()  # each as +NAME or -NAME
+    features: Mapping[str, bool] = {}  # those that the user has switched on or off
+    subgroup_sizes: Collection[int] = ()  # those that the user may choose
+    required_subgroup_size: int | None = None  # where the device would choose; its subgroups may still be partial
 
     # What a target lacks here, a pass does without.
     descriptor_abi: bool = True  # else kernels always have the bare ABI
@@ -55,6 +59,9 @@ class Target(NamedTuple):
     accurate_quick_exp2: bool = True  # under `afn` it only flushes subnormal numbers
     exact_fma: bool = True  # else it may round the product
     exact_division: bool = True  # else a quotient or a square root may be a few ULP off
+
+    def forbids(self, feature: str) -> bool:
+        return not self.features.get(feature, True)
 
     @property
     def subgroups(self) -> bool:

@@ -1,7 +1,7 @@
 """The options that decide what code `gpucc compile` makes."""
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import wraps
 from typing import Any
 
@@ -19,6 +19,18 @@ def parse_sizes(context: click.Context, parameter: click.Parameter, text: str | 
     return (*map(int, text.split(",")), 1, 1)[:3]
 
 
+def _parse_values(context: click.Context, parameter: click.Parameter, texts: Sequence[str]) -> tuple[object, ...]:
+    for text in texts:
+        if not re.fullmatch(r"([0-9]{1,9}|%[-\w$.]+|[^\W\d][-\w$.]*)=.+", text, re.ASCII):
+            raise click.BadParameter(f"expected ARG=VALUE, as in n=1024 or 0=2.5, but found '{text}'")
+    return tuple(tuple(text.split("=", 1)) for text in texts)
+
+
+def _parse_features(context: click.Context, parameter: click.Parameter, texts: Sequence[str]) -> tuple[str, ...]:
+    words = (word.strip() for text in texts for word in text.split(","))
+    return tuple(word if word[0] in "+-" else "+" + word for word in words if word)
+
+
 def code_options(command: Callable[..., None]) -> Callable[..., None]:
     """Passes them on as `options`. Each is named as its field there."""
 
@@ -33,6 +45,27 @@ def code_options(command: Callable[..., None]) -> Callable[..., None]:
     )
     @click.option("--kernel", "kernels", metavar="NAME", multiple=True, help="Keep only this kernel. May be repeated.")
     @click.option("--block-size", metavar="X,Y,Z", callback=parse_sizes, help="For kernels that leave theirs open.")
+    @click.option(
+        "--set",
+        "fixed",
+        metavar="ARG=VALUE",
+        multiple=True,
+        callback=_parse_values,
+        help="Fix a scalar argument, by name or position. May be repeated.",
+    )
+    @click.option(
+        "--features",
+        metavar="+NAME,-NAME",
+        multiple=True,
+        callback=_parse_features,
+        help="Allow or forbid features, which `gpucc targets --json` lists.",
+    )
+    @click.option(
+        "--subgroup-size",
+        metavar="N",
+        type=click.IntRange(1),
+        help="The lanes of a subgroup, where a target has a choice.",
+    )
     @promotion_options
     @click.option("-g", "debug", is_flag=True, help="Add line tables, for profilers and debuggers.")
     @click.option("--fast-math", is_flag=True, help="Let all float ops be fused, reordered and approximated.")
@@ -42,6 +75,13 @@ def code_options(command: Callable[..., None]) -> Callable[..., None]:
     @wraps(command)
     def wrapper(promotion: Options, **others: Any) -> None:
         given = {name: others.pop(name) for name in Options._fields if name in others}
+        if given["features"]:
+            from gpucc.backends.features import check_features
+
+            try:
+                check_features(given["features"], others["targets"])
+            except LookupError as problem:
+                raise click.UsageError(str(problem)) from None
         command(options=promotion._replace(**given), **others)
 
     return wrapper

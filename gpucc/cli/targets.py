@@ -23,6 +23,10 @@ def _facts(target: Target) -> dict[str, object]:
     }
 
 
+def _choices(target: Target) -> dict[str, object]:
+    return {"features": list(target.offered_features), "subgroup_sizes": list(target.subgroup_sizes)}
+
+
 def _shown(fact: object) -> str:
     return "-" if fact is None else "x".join(map(str, fact)) if isinstance(fact, tuple) else str(fact)
 
@@ -33,13 +37,14 @@ def _shown(fact: object) -> str:
 def targets_command(names: Sequence[str], as_json: bool) -> None:
     """List the targets, or the named ones, with their limits for one kernel."""
     try:
-        rows = [_facts(target) for target in [backends.find(name)[1] for name in names] or backends.all_targets()]
+        targets = [backends.find(name)[1] for name in names] or backends.all_targets()
     except LookupError as problem:
         raise click.UsageError(str(problem)) from None
     if as_json:
         import json
 
-        return click.echo(json.dumps(rows, indent=2))
+        return click.echo(json.dumps([_facts(target) | _choices(target) for target in targets], indent=2))
+    rows = list(map(_facts, targets))
     table = [list(rows[0]), *([_shown(fact) for fact in row.values()] for row in rows)]
     widths = [max(map(len, column)) for column in zip(*table, strict=True)]
     for name, *cells in table:

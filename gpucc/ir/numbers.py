@@ -6,6 +6,7 @@ import math
 import struct
 from typing import TYPE_CHECKING
 
+from gpucc.diagnostics import counted
 from gpucc.ir.types import BF16, F16, F32, F64, Type
 
 if TYPE_CHECKING:
@@ -76,6 +77,20 @@ def float_bits(literal: str, type: Type) -> int:
         return _small_format(type).encode(value)
     sign = sign_bit(type) if math.copysign(1, value) < 0 else 0
     return sign | min(rounded_magnitude(value, MANTISSA_BITS[type], exponent_bias(type)), infinity(type))
+
+
+def given_number(word: str, type: Type, bits: int) -> int:
+    """A number from the command line, or a float's bits. Raises ValueError with what was wanted instead."""
+    try:
+        if type.is_float:
+            return quiet_nan(type) if math.isnan(float(word)) else float_bits(word, type)
+        number = {"false": 0, "true": 1}.get(word.lower())
+        number = int(word, 16 if "x" in word else 10) if number is None else number
+    except ValueError:
+        raise ValueError("a number" if type.is_float else "an integer") from None
+    if not fits(number, bits):
+        raise ValueError(f"an integer of {counted(bits, 'bit')}")
+    return signed(number, bits)
 
 
 def float_literal(bits: int, type: Type) -> str:

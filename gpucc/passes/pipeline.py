@@ -77,6 +77,13 @@ PIPELINE = (
         "gather", "gather.gather", "keeps just the kernels and what they use, and settles their names and block sizes"
     ),
     Pass(
+        "set",
+        "fixing.fix_arguments",
+        "puts the values of --set in place of scalar arguments",
+        lambda module: False,
+        is_asked_for=lambda options: bool(options.fixed),
+    ),
+    Pass(
         "lower", "lower.lower", "turns affine, index, switches and parallel loops into simpler ops", stands_alone=True
     ),
     Pass(

@@ -9,7 +9,7 @@ import numpy as np
 from gpucc.diagnostics import CompileError, counted, file_error
 from gpucc.dialects.vector.kinds import shape
 from gpucc.ir.nodes import Value
-from gpucc.ir.numbers import fits
+from gpucc.ir.numbers import given_number
 from gpucc.ir.types import I1, INDEX, SCALARS, BaseMemRefType, MemRefType, Type, is_narrow
 from gpucc.passes.descriptors import checked, layout_map, scalars_in
 from gpucc.runtime.interpreter import numbers
@@ -20,7 +20,6 @@ from gpucc.runtime.kernels import Kernel
 from gpucc.runtime.launch import Array, Memory, dtype_of
 from gpucc.spaces import Space
 
-_TRUTHS = {"true": 1, "false": 0}
 _SHOWN = 6  # numbers of a changed buffer
 
 
@@ -94,14 +93,9 @@ class _Reader:
     def _number(self, word: str, type: Type) -> Array:
         scalar, dtype = numbers.sized(type, self._bits), dtype_of(type, self._bits)
         try:
-            if scalar.is_float:
-                with np.errstate(all="ignore"):
-                    return numbers.encode(np.array([float(word)]), scalar)
-            number = _TRUTHS[word.lower()] if word.lower() in _TRUTHS else int(word, 16 if "x" in word else 10)
-        except ValueError:
-            raise self._wrong("a number" if scalar.is_float else "an integer", f"'{word}'") from None
-        if not fits(number, scalar.bits):
-            raise self._wrong(f"an integer of {counted(scalar.bits, 'bit')}", word)
+            number = given_number(word, scalar, scalar.bits)
+        except ValueError as wanted:
+            raise self._wrong(str(wanted), f"'{word}'") from None
         return np.array([number % (1 << scalar.bits)], np.uint64).astype(f"u{dtype.itemsize}").view(dtype)
 
     def _array(self, scalar: Type, sizes: Sequence[int | None]) -> Array:

@@ -40,7 +40,9 @@ def compile_with_llvm(request: Request, vendor: Vendor, kinds: Collection[str]) 
         text,
         vendor.triple,
         core.target.name,
-        vendor.features.get(core.target.name, ""),
+        ",".join(
+            [*vendor.features(core.target), *("-+"[is_on] + name for name, is_on in core.target.features.items())]
+        ),
         options.level,
         list(kinds),
         linking,

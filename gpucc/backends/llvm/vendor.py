@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from gpucc.backends.llvm.libraries import DeviceLibraries
 from gpucc.backends.spelling import Functions
+from gpucc.target import Target
 
 if TYPE_CHECKING:
     from gpucc.backends.llvm.function import LlvmFunction, Writer
@@ -23,8 +24,8 @@ class Vendor(NamedTuple):
     block_scope: str
     device_scope: str
     line_tables: str  # the kind of debug information that has just those
+    features: Callable[[Target], Sequence[str]]  # for LLVM, beside the user's
     system_calls: Sequence[str] = ()  # the functions that the driver defines
-    features: Mapping[str, str] = {}  # for the chips whose defaults will not do
     float_atomic_hints: str = ""  # the metadata without which an atomic sum is a loop
     unroll: int = 1  # how often to unroll a short loop of unknown length, where LLVM does not by itself
     public_visibility: str = ""

@@ -16,6 +16,18 @@ CHIPS = (
     *(f"sm_{number}{suffix}" for number in (100, 101, 103, 110, 120, 121) for suffix in ("", "a", "f")),
 )
 
+_PTX_VERSIONS = (*range(62, 66), *range(70, 79), *range(80, 89), 90)  # those of LLVM 22
+_FIRST_PTX = {"70": 62, "72": 62, "75": 63, "80": 70, "86": 71, "87": 74, "88": 90, "89": 78, "90": 78, "90a": 80}
+_FIRST_PTX |= {"100": 86, "101": 86, "103": 88, "110": 90, "120": 87, "121": 88}
+
+
+def ptx_versions(chip: str) -> list[int]:
+    """Those that know the chip. Family targets came with 8.8, and 9.0 has renamed sm_101."""
+    name = chip.removeprefix("sm_")
+    first = max(_FIRST_PTX.get(name) or _FIRST_PTX[name[:-1]], 88 * name.endswith("f"))
+    return [version for version in _PTX_VERSIONS if first <= version < (90 if name.startswith("101") else 100)]
+
+
 SPACES = {Space.DEFAULT: 0, Space.GLOBAL: 1, Space.WORKGROUP: 3, Space.CONSTANT: 4, Space.PRIVATE: 5}
 
 # More shared memory than this must be dynamic.
@@ -45,5 +57,15 @@ def target(chip: str) -> Target:
     rows += [(REDUCTIONS, [I32])] if number >= 80 else []
     rows += [(CLUSTER_IDS, [INDEX])] if number >= 90 else []
     return Target(
-        chip, 64, 32, SPACES, _LIMITS, natives(*rows), _entry_name, alloca_space=Space.DEFAULT, assert_prints=True
+        chip,
+        64,
+        32,
+        SPACES,
+        _LIMITS,
+        natives(*rows),
+        _entry_name,
+        alloca_space=Space.DEFAULT,
+        assert_prints=True,
+        subgroup_sizes=[32],
+        offered_features=[f"+ptx{version}" for version in ptx_versions(chip)],
     )

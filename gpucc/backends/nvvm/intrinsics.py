@@ -109,6 +109,6 @@ VENDOR = Vendor(
     block_scope="block",
     device_scope="device",
     line_tables="DebugDirectivesOnly",
-    features=dict.fromkeys(("sm_70", "sm_72"), "+ptx62"),  # the first with activemask
+    features=lambda target: ["+ptx62"] * (target.name in ("sm_70", "sm_72")),  # the first with activemask
     system_calls=("vprintf", "__assertfail", "malloc", "free", "__nvvm_reflect"),
 )

@@ -32,6 +32,8 @@ CHIPS = {
     **_rows("gfx1200 gfx1201", _Chip(32, 64 << 10, 2097144)),
 }
 
+_FEATURES = {"xnack": r"gfx(9..|101.)", "sramecc": r"gfx9(08|0a|42|50)", "cumode": r"gfx1..."}  # and their chips
+
 SPACES = {Space.DEFAULT: 0, Space.GLOBAL: 1, Space.WORKGROUP: 3, Space.CONSTANT: 4, Space.PRIVATE: 5}
 
 _BROADCASTS = ("gpu.subgroup_broadcast/first_active_lane", "gpu.subgroup_broadcast/specific_lane"), [I32]
@@ -68,4 +70,8 @@ def target(name: str) -> Target:
         natives(*ROWS, *rows_of(FUNCTIONS), _BROADCASTS),
         _entry_name,
         lacks=_LACKS,
+        offered_features=[
+            s + feature for feature, chips in _FEATURES.items() if re.fullmatch(chips, name) for s in "+-"
+        ],
+        subgroup_sizes=range(chip.wave_size, 65, 32),
     )

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from gpucc.backends.llvm.function import LlvmFunction, Writer
 from gpucc.backends.llvm.unit import address_space
 from gpucc.backends.llvm.vendor import Vendor
+from gpucc.backends.rocdl.chips import CHIPS
 from gpucc.backends.rocdl.libraries import CODE_OBJECT_VERSION, ROCM
 from gpucc.backends.rocdl.math import FUNCTIONS
 from gpucc.ir.nodes import Op
@@ -126,6 +127,7 @@ VENDOR = Vendor(
     block_scope="workgroup",
     device_scope="agent",
     line_tables="LineTablesOnly",
+    features=lambda target: ["+wavefrontsize64"] * (target.subgroup_size != CHIPS[target.name].wave_size),
     float_atomic_hints=", !amdgpu.no.fine.grained.memory !{}, !amdgpu.ignore.denormal.mode !{}",
     unroll=4,
     public_visibility="protected",  # nothing can take its place, so the code needs no table of addresses

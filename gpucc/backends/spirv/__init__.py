@@ -1,7 +1,7 @@
 """Vulkan and OpenCL: SPIR-V, written directly."""
 
 from gpucc.backends.interface import BINARY, BackEnd, Emitted, Request
-from gpucc.backends.spirv.environments import ENVIRONMENTS, target
+from gpucc.backends.spirv.environments import ENVIRONMENTS, target, with_features
 from gpucc.backends.tools import run_tool
 
 
@@ -15,7 +15,7 @@ def _emit(request: Request) -> Emitted:
     else:
         from gpucc.backends.spirv.opencl import write_kernels
 
-    module = Module(environment, request.core.target)
+    module = Module(environment, request.core.target, request.core.module.loc)
     if request.options.debug:
         module.describe_source(request.core.module.loc.source.name)
     placements = write_kernels(module, request)
@@ -34,4 +34,5 @@ BACK_END = BackEnd(
     target=target,
     extensions={BINARY: "spv", "asm": "spvasm"},
     emit=_emit,
+    with_features=with_features,
 )

@@ -5,6 +5,7 @@ from collections.abc import Collection, Mapping
 from typing import NamedTuple
 
 from gpucc.backends.spirv.instructions import OPENCL_3_NATIVES, OPENCL_NATIVES, VULKAN_NATIVES
+from gpucc.core import COLLECTIVES
 from gpucc.spaces import Space
 from gpucc.target import Limits, Printf, Target
 
@@ -68,6 +69,27 @@ _LACKS = {
     "memref.extract_aligned_pointer_as_index": "its buffers have no addresses; on NVIDIA, AMD and opencl2.0 they do",
 }
 
+_SUBGROUP_CAPABILITIES = (
+    "GroupNonUniform",
+    "GroupNonUniformArithmetic",
+    "GroupNonUniformBallot",
+    "GroupNonUniformShuffle",
+)
+_CAPABILITIES = (
+    "Float16",
+    "Float64",
+    "Int8",
+    "Int16",
+    "Int64Atomics",
+    *_SUBGROUP_CAPABILITIES,
+    "GroupNonUniformClustered",
+)
+_SHADER_CAPABILITIES = (
+    *(*_CAPABILITIES, "Int64", "StorageBuffer8BitAccess", "StorageBuffer16BitAccess"),
+    *("SignedZeroInfNanPreserve", "RoundingModeRTE"),
+)
+_KERNEL_CAPABILITIES = *_CAPABILITIES, "Groups", "GenericPointer", "Vector16"
+
 _MAX_NAME = 1024  # characters; an instruction's length is limited
 
 
@@ -102,4 +124,22 @@ def target(name: str) -> Target:
         accurate_quick_exp2=False,
         exact_fma=not is_shader,
         exact_division=False,
+        offered_features=[
+            sign + c for c in (_SHADER_CAPABILITIES if is_shader else _KERNEL_CAPABILITIES) for sign in "+-"
+        ],
+        subgroup_sizes=(4, 8, 16, 32, 64, 128),
+    )
+
+
+def with_features(target: Target) -> Target:
+    """Takes away what the passes can do without. Any other use of a forbidden capability is an error in `Module`."""
+    if any(map(target.forbids, _SUBGROUP_CAPABILITIES)):
+        target = target._replace(
+            natives={form: types for form, types in target.natives.items() if form.partition("/")[0] not in COLLECTIVES}
+        )
+    if target.forbids("GenericPointer"):
+        target = target._replace(spaces=OPENCL_1_SPACES)
+    return target._replace(
+        clustered_reductions=not target.forbids("GroupNonUniformClustered"),
+        vector_length=4 if target.forbids("Vector16") else target.vector_length,
     )

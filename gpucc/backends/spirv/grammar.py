@@ -37,6 +37,7 @@ ENUMS: dict[str, dict[str, int]] = {
         "SignedZeroInfNanPreserve": 4466,
         "StorageBuffer16BitAccess": 4433,
         "StorageBuffer8BitAccess": 4448,
+        "SubgroupDispatch": 58,
         "Vector16": 7,
     },
     "Decoration": {

@@ -1,11 +1,11 @@
 """A SPIR-V module under construction. A capability is declared by whatever first needs it, and by nothing else."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 
 from gpucc.backends.spirv.encoding import MAX_WORDS, Id, Instruction, Operand, enum, float_number, number, string
 from gpucc.backends.spirv.environments import Environment
 from gpucc.core import Variable
-from gpucc.diagnostics import error
+from gpucc.diagnostics import Location, error
 from gpucc.ir.types import BF16, I1, I32, MemRefType, Type, VectorType, bits_of
 from gpucc.target import Target
 
@@ -27,7 +27,8 @@ def held_as_float(type: Type) -> bool:
 
 
 class Module:
-    def __init__(self, environment: Environment, target: Target) -> None:
+    def __init__(self, environment: Environment, target: Target, location: Location) -> None:
+        self.blame: Callable[[], Location] = lambda: location  # what is being written
         self.environment, self.target = environment, target
         self.version = environment.version
         self.bound = 1
@@ -70,6 +71,9 @@ class Module:
 
     def require(self, *capabilities: str) -> None:
         for capability in capabilities:
+            if self.target.forbids(capability):
+                location = self.blame()
+                raise error(location, f"'{location.op_name}' needs {capability}, which --features forbids")
             self._capabilities[capability] = None
             self._extend_for(capability)
 

@@ -13,6 +13,8 @@ from gpucc.ir.nodes import Op, Value, types_of
 from gpucc.ir.types import I8, I32, MemRefType, Type, VectorType
 from gpucc.spaces import Space
 
+_WITH_SUBGROUP_DISPATCH = (1, 1)  # the version of SPIR-V
+
 
 def write_kernels(module: Module, request: Request) -> dict[Value, Mapping[str, int]]:
     core, environment = request.core, module.environment
@@ -41,6 +43,10 @@ def _entry_point(module: Module, kernel: Kernel, writer: "_Function", callees: S
     inputs = dict.fromkeys(variable for function in (writer, *callees) for variable in function.inputs)
     module.entry_point("Kernel", result, kernel.name, inputs)
     module.execution_mode(result, "ContractionOff")
+    if module.target.subgroups and (lanes := module.target.required_subgroup_size):
+        module.version = max(module.version, _WITH_SUBGROUP_DISPATCH)
+        module.require("SubgroupDispatch")
+        module.execution_mode(result, "SubgroupSize", number(lanes))
     if kernel.block_size:
         module.execution_mode(result, "LocalSize", *map(number, kernel.block_size))
 
@@ -59,6 +65,7 @@ class _Function(SpirvFunction):
 
     def write(self, result: Id, dynamic_shared: bool = False) -> None:
         module, args = self.module, self.function.body.args
+        module.blame = lambda: self.location
         self.names.update((arg, self.fresh()) for arg in args)
         params = [(self.names[arg], module.type(arg.type)) for arg in args]
         if dynamic_shared:  # a runtime aligns the memory for the type that the parameter points to

@@ -46,7 +46,8 @@ def _reduce(function: SpirvFunction, op: Op, scope: Id) -> Id:
     module, type = function.module, op.result.type
     name = (FLOAT_REDUCTIONS if type.is_float else INTEGER_REDUCTIONS)[forms(op)[0]]
     cluster = [module.constant(I32, op.props["cluster_size"])] if "cluster_size" in op.props else []
-    if "uniform" in op.props and name in UNIFORM_REDUCTIONS and not cluster and not module.environment.is_shader:
+    has_groups = not module.environment.is_shader and not module.target.forbids("Groups")
+    if "uniform" in op.props and name in UNIFORM_REDUCTIONS and not cluster and has_groups:
         name, capability = UNIFORM_REDUCTIONS[name], "Groups"  # which more runtimes have
     else:
         capability = "GroupNonUniformClustered" if cluster else "GroupNonUniformArithmetic"

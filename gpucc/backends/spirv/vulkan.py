@@ -67,6 +67,7 @@ class _Shader(SpirvFunction):
 
     def write(self) -> None:
         module, result = self.module, self.fresh()
+        module.blame = lambda: self.location
         self._load_push_constants()
         self.write_body()
         self.finish(result, module.unique("OpTypeVoid"), ())
@@ -76,8 +77,9 @@ class _Shader(SpirvFunction):
         module.name(result, self._kernel.name)
         self._specialization.set_block_size(result, self._kernel)
         for mode, bits in self._float_modes:
-            module.require(mode)
-            module.execution_mode(result, mode, number(bits))
+            if not self.target.forbids(mode):
+                module.require(mode)
+                module.execution_mode(result, mode, number(bits))
 
     def _load_push_constants(self) -> None:
         """Only those that are used, so that the others' types need no capability."""

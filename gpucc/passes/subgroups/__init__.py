@@ -25,6 +25,12 @@ def lower_subgroups(module: Op, target: Target, options: Options) -> Op:
     return map_device_modules(module, change)
 
 
+def _sure_lanes(function: Op, target: Target) -> int:
+    """A device that is told a size fills its subgroups only if each row of the block does."""
+    required, (row, *_) = target.required_subgroup_size or 1, function.props.get("known_block_size", [1])
+    return target.subgroup_size or (required if row % required == 0 else 1)
+
+
 def _lowered(function: Op, target: Target, names: Namespace) -> list[Op]:
     """The function, after any global that it now needs."""
     if all(op.name not in COLLECTIVES for op in walk(function)):
@@ -32,13 +38,13 @@ def _lowered(function: Op, target: Target, names: Namespace) -> list[Op]:
     function = Sized(function, target).run()  # a width may be the block's
     needs = {op: lanes_needed(op) for op in walk(function) if op.name in COLLECTIVES}
     widest = max(needs, key=needs.__getitem__)
-    if target.subgroups and needs[widest] <= (target.subgroup_size or 1):
+    if target.subgroups and needs[widest] <= _sure_lanes(function, target):
         return [Native(function, target).run()]
     if not is_kernel(function):
         raise widest.error(f"needs {needs[widest]} lanes, which {target.name} cannot offer to a recursive function")
     from gpucc.passes.subgroups.emulation import emulated
 
-    size = needs[widest] if target.subgroups else max(needs[widest], USUAL_SIZE)
+    size = needs[widest] if target.subgroups else max(needs[widest], target.required_subgroup_size or USUAL_SIZE)
     if size > target.limits.threads:
         raise widest.error(f"needs {size} lanes, but a block on {target.name} has at most {target.limits.threads}")
     return emulated(function, target, size, names.claim(function.symbol + "_lanes"))

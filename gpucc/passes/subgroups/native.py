@@ -33,6 +33,8 @@ class Native(Lowering):
         return self.create(name, operands, types, props, attrs={DIVERGENT: UNIT} if self._is_divergent(op) else None)[0]
 
     def identify(self, name: str) -> Value:
+        if name == "gpu.subgroup_size" and self.target.required_subgroup_size:
+            return self.const(self.target.required_subgroup_size)
         return self.value(name, (), INDEX) if is_native(name, INDEX, self.target) else super().identify(name)
 
     # Shuffles

@@ -1,0 +1,32 @@
+"""Applies --features and --subgroup-size to a target."""
+
+from collections.abc import Sequence
+
+from gpucc.backends import all_targets, find
+from gpucc.backends.interface import BackEnd
+from gpucc.diagnostics import Location, error
+from gpucc.names import did_you_mean
+from gpucc.options import Options
+from gpucc.target import Target
+
+
+def check_features(features: Sequence[str], names: Sequence[str]) -> None:
+    """Raises LookupError for one that none of these targets has; with no names, that no target at all has."""
+    targets = [find(name)[1] for name in names] or all_targets()
+    known = dict.fromkeys(feature for target in targets for feature in target.offered_features)
+    for feature in features:
+        if feature not in known:
+            hint = did_you_mean(feature, known) or f"; there are {', '.join(known)}"
+            raise LookupError(f"'{feature}' is no feature of {' or '.join(names) or 'any target'}{hint}")
+
+
+def chosen(back_end: BackEnd, target: Target, options: Options, blame: Location) -> Target:
+    """Each target takes the features that it has. Of two with one name, the later counts."""
+    features = {word[1:]: word[0] == "+" for word in options.features if word in target.offered_features}
+    target = back_end.with_features(target._replace(features=features))
+    if (size := options.subgroup_size) is None:
+        return target
+    if size not in target.subgroup_sizes:
+        offered = " or ".join(map(str, target.subgroup_sizes))
+        raise error(blame, f"{target.name} has subgroups of {offered} lanes, not of {size}")
+    return target._replace(subgroup_size=size) if target.subgroup_size else target._replace(required_subgroup_size=size)
