@@ -26,7 +26,9 @@ from gpucc.outcome import Policy
 )
 @click.option("-o", "output", metavar="FILE", help="The output, for one input and one target; - is standard output.")
 @click.option("--out-dir", metavar="DIR", help="Where to write STEM.TARGET.EXT. By default, the current folder.")
-@click.option("--emit", metavar="KIND,...", default=BINARY, help="bin (the default), asm, llvm, cubin, ir or reflect.")
+@click.option(
+    "--emit", metavar="KIND,...", default=BINARY, help="bin (the default), asm, llvm, cubin, ir, reflect or header."
+)
 @click.option("--reflect", metavar="FILE", help="Write what a host needs in order to launch each kernel, as JSON.")
 @code_options
 @batch_options

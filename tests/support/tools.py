@@ -11,6 +11,7 @@ ROOT = Path(__file__).parents[2]
 HOME = Path(os.environ.get("GPUCC_TOOLS", Path.home() / ".cache/gpucc-tools"))  # as in scripts/install-tools
 LLVM = Path(os.environ.get("LLVM_BIN", "/usr/lib/llvm-22/bin"))
 VULKAN, OPENCL, CUDA, ROCM = (HOME / name for name in ("vulkan", "opencl", "cuda", "rocm"))
+ON_PATH = "gcc", "g++", "make", "cmake", "ninja", "git", "bash", "zsh", "fish"
 
 
 def lacking(what):
@@ -22,8 +23,10 @@ def installed(path, what):
 
 
 def find(name):
-    """Only the versions that the script installs, since others give other verdicts."""
-    folder = CUDA / "bin" if name == "ptxas" else VULKAN / "bin" if name.startswith("spirv-") else LLVM
+    """Of the tools that judge, only the versions that the script installs, since others give other verdicts."""
+    if name in ON_PATH:
+        return shutil.which(name) or lacking(name)
+    folder = CUDA / "bin" if name in ("ptxas", "fatbinary") else VULKAN / "bin" if name.startswith("spirv-") else LLVM
     return shutil.which(name, path=folder) or lacking(name)
 
 
