@@ -44,6 +44,7 @@ WIDEST_ALIGNMENT = 16  # of the widest access that a GPU makes, and so of dynami
 POINTER_BYTES = 8
 
 REINTERPRET = "builtin.unrealized_conversion_cast"  # in core, gives a flat memref another type of element
+INTRINSIC = "llvm.gpucc.call"  # as `passes.intrinsics` has it; MLIR lets this dialect have ops that it does not know
 
 ATOMICS = ("memref.atomic_rmw", "memref.generic_atomic_rmw")
 LOADS = ("memref.load", "vector.load")

@@ -1,6 +1,6 @@
 """The target record: all that the passes may know about a target. They ask its facts, never its name."""
 
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import NamedTuple
 
 from gpucc.spaces import Space
@@ -44,6 +44,7 @@ class Target(NamedTuple):
     features: Mapping[str, bool] = {}  # those that the user has switched on or off
     subgroup_sizes: Collection[int] = ()  # those that the user may choose
     required_subgroup_size: int | None = None  # where the device would choose; its subgroups may still be partial
+    chips_with: Callable[[str], Sequence[str]] = lambda instructions: ()  # its vendor's that have them, oldest first
 
     # What a target lacks here, a pass does without.
     descriptor_abi: bool = True  # else kernels always have the bare ABI
@@ -62,6 +63,10 @@ class Target(NamedTuple):
 
     def forbids(self, feature: str) -> bool:
         return not self.features.get(feature, True)
+
+    def has(self, instructions: str) -> bool:
+        """Whether the chip has a set of instructions, as its back end's `chips` names them."""
+        return self.name in self.chips_with(instructions)
 
     @property
     def subgroups(self) -> bool:

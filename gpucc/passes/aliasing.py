@@ -4,12 +4,12 @@ To an optimiser, `noalias` says that nothing else changes a buffer, another thre
 element in a register across a barrier. That no other argument overlaps such a buffer is therefore not enough.
 """
 
-from gpucc.core import ATOMICS, COLLECTIVES, LOADS
+from gpucc.core import ATOMICS, COLLECTIVES, INTRINSIC, LOADS
 from gpucc.ir.nodes import Op, Value, walk
 from gpucc.passes.memref_flow import possible_roots
 from gpucc.passes.rewriter import is_memref
 
-_MAY_SYNCHRONISE = ("gpu.barrier", "func.call", *ATOMICS, *COLLECTIVES)
+_MAY_SYNCHRONISE = ("gpu.barrier", "func.call", INTRINSIC, *ATOMICS, *COLLECTIVES)
 
 
 def shared_by_threads(kernel: Op) -> set[Value]:

@@ -1,6 +1,6 @@
 """Which ops are core on a target, and what to tell the user about one that is not."""
 
-from gpucc.core import CLUSTER_IDS, REINTERPRET, forms
+from gpucc.core import CLUSTER_IDS, INTRINSIC, REINTERPRET, forms
 from gpucc.diagnostics import CompileError
 from gpucc.ir.nodes import Op, types_of
 from gpucc.ir.types import SCALARS, BaseMemRefType, Type
@@ -17,6 +17,7 @@ _ALWAYS = frozenset(
         *("scf.if", "scf.while", "scf.condition", "scf.yield", "scf.execute_region"),  # the last holds branches
         *("memref.alloca", "memref.get_global", "memref.view", "memref.cast", "memref.memory_space_cast"),
         *_WIDE,
+        INTRINSIC,  # which is made only for the back ends that take it
         *("memref.load", "memref.store", "memref.atomic_yield", "arith.constant", "arith.select", "ub.poison"),
     )
 )

@@ -60,7 +60,9 @@ def test_opt_lists_its_passes_and_shows_each_ones_work():
         "opt", "-", "-t", "spirv", "-p", "lower,roots", "--print-after-all", "--verify-each", stdin=example("scan")
     )
     ran = re.findall(r"^// After (.*)", done.stderr, re.M)
-    assert " ".join(ran) == "lower outline all-reduce gather set lower promote heap buffers inline vectors flatten roots"
+    assert (
+        " ".join(ran) == "lower outline all-reduce gather set lower promote heap buffers inline vectors flatten roots"
+    )
     assert done.stderr.endswith(f"// After roots\n{done.stdout}\n")
 
 

@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping, Sequence
 from gpucc.backends.flow import BasicBlock, FunctionWriter
 from gpucc.backends.llvm.instructions import ATOMICS, CASTS, FLOAT_TYPES, INTRINSICS, MAY_POISON, PLAIN
 from gpucc.backends.llvm.unit import Unit, address_space, symbol
-from gpucc.core import CLUSTER_IDS, COUNTED, LOADS, REINTERPRET, STORES, access_alignment, accessed, forms
+from gpucc.core import CLUSTER_IDS, COUNTED, INTRINSIC, LOADS, REINTERPRET, STORES, access_alignment, accessed, forms
 from gpucc.ir.nodes import Op, Value, types_of
 from gpucc.ir.numbers import signed
 from gpucc.ir.types import MemRefType, Type, VectorType, bits_of
@@ -233,6 +233,11 @@ class LlvmFunction(FunctionWriter[str, str]):
         result = self.define(call)
         return [self.define(f"extractvalue {type} {result}, {i}") for i in range(count)] if count > 1 else [result]
 
+    def _call_intrinsic(self, op: Op) -> Sequence[str]:
+        from gpucc.backends.llvm.calls import write_call
+
+        return write_call(self, op)
+
     def _return(self, op: Op) -> None:
         type = self._aggregate(types_of(op.operands))
         if len(op.operands) < 2:
@@ -268,6 +273,7 @@ _WRITERS: dict[str, Writer] = {
     "memref.view": lambda self, op: self._element(op.operands[0], op.operands[1]),
     **dict.fromkeys(("memref.cast", "memref.memory_space_cast", REINTERPRET), LlvmFunction._memref_cast),
     "func.call": LlvmFunction._call,
+    INTRINSIC: LlvmFunction._call_intrinsic,
     **dict.fromkeys(("func.return", "gpu.return"), LlvmFunction._return),
     **dict.fromkeys(
         ("gpu.thread_id", "gpu.block_id", "gpu.block_dim", "gpu.grid_dim", *CLUSTER_IDS), LlvmFunction._geometry

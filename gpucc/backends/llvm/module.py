@@ -40,9 +40,7 @@ def compile_with_llvm(request: Request, vendor: Vendor, kinds: Collection[str]) 
         text,
         vendor.triple,
         core.target.name,
-        ",".join(
-            [*vendor.features(core.target), *("-+"[is_on] + name for name, is_on in core.target.features.items())]
-        ),
+        ",".join([*vendor.features(core.target), *("-+"[is_on] + name for name, is_on in unit.features.items())]),
         options.level,
         list(kinds),
         linking,

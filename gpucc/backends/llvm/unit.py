@@ -31,6 +31,7 @@ class Unit:
         self.target, self.vendor = core.target, vendor
         self.functions = {**vendor.functions, **(vendor.libraries.math if options.device_libs else {})}
         self.needs: dict[str, Location] = {}  # the functions that it calls but does not define, and an op that does
+        self.features = dict(self.target.features)  # the user's, and those that its instructions need
         self._symbols = symbol_table(core.module.body.ops[0])
         self._names = Namespace(self._symbols)
         self._declarations: dict[str, str] = {}
@@ -70,6 +71,13 @@ class Unit:
             )
             raise problem.note(own.loc, "it is here") if own else problem
         self.needs.setdefault(name, location)
+
+    def need(self, feature: str, op: Op) -> None:
+        """A version, of which LLVM takes the latest. One that is not offered is older than the chip."""
+        if "+" + feature in self.target.offered_features:
+            if self.target.features and max(self.target.features) < feature:
+                raise op.error(f"needs +{feature}, but --features chooses +{max(self.target.features)}")
+            self.features[feature] = True
 
     def string(self, text: str) -> tuple[str, int]:
         """A generic pointer to it, and its bytes with the NUL."""

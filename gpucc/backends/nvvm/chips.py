@@ -51,8 +51,25 @@ def _entry_name(name: str) -> str:
     return legal + "_" if legal in _RESERVED else legal
 
 
+def _number(chip: str) -> int:
+    return int(chip.removeprefix("sm_").rstrip("af"))
+
+
+def _chips_with(instructions: str) -> list[str]:
+    """`nvvm` is what all have. Other sets are named for the chip that brought them, and most are kept by later ones."""
+    if instructions == "nvvm":
+        return list(CHIPS)
+    if instructions not in CHIPS:
+        return []
+    return (
+        [chip for chip in CHIPS if _number(chip) >= _number(instructions)]
+        if instructions[-1].isdigit()
+        else [instructions]
+    )
+
+
 def target(chip: str) -> Target:
-    number = int(chip.removeprefix("sm_").rstrip("af"))
+    number = _number(chip)
     rows = [*ROWS, *rows_of(FUNCTIONS), PRINTF, HEAP, (("gpu.shuffle/up", "gpu.shuffle/down"), [I32])]
     rows += [(REDUCTIONS, [I32])] if number >= 80 else []
     rows += [(CLUSTER_IDS, [INDEX])] if number >= 90 else []
@@ -67,5 +84,6 @@ def target(chip: str) -> Target:
         alloca_space=Space.DEFAULT,
         assert_prints=True,
         subgroup_sizes=[32],
+        chips_with=_chips_with,
         offered_features=[f"+ptx{version}" for version in ptx_versions(chip)],
     )

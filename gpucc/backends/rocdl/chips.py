@@ -34,6 +34,23 @@ CHIPS = {
 
 _FEATURES = {"xnack": r"gfx(9..|101.)", "sramecc": r"gfx9(08|0a|42|50)", "cumode": r"gfx1..."}  # and their chips
 
+# Sets of instructions, and their chips. But for the first, they are named as LLVM's features are.
+_INSTRUCTIONS = {
+    "rocdl": r"gfx.*",
+    "mai-insts": r"gfx9(08|0a|42|50)",
+    "gfx90a-insts": r"gfx9(0a|42|50)",
+    "gfx940-insts": r"gfx9(42|50)",
+    "fp8-insts": r"gfx9(42|50)",
+    "xf32-insts": r"gfx942",
+    "gfx950-insts": r"gfx950",
+    "gfx10-insts": r"gfx1...",
+    "gfx10-3-insts": r"gfx1(03.|[12]..)",
+    "gfx11-insts": r"gfx1[12]..",
+    "gfx12-insts": r"gfx12..",
+    "wmma-256b-insts": r"gfx11..",
+    "wmma-128b-insts": r"gfx12..",
+}
+
 SPACES = {Space.DEFAULT: 0, Space.GLOBAL: 1, Space.WORKGROUP: 3, Space.CONSTANT: 4, Space.PRIVATE: 5}
 
 _BROADCASTS = ("gpu.subgroup_broadcast/first_active_lane", "gpu.subgroup_broadcast/specific_lane"), [I32]
@@ -58,6 +75,10 @@ def _entry_name(name: str) -> str:
     return identifier(name, also="$" if re.fullmatch(_RESERVED, name) else "$.")
 
 
+def _chips_with(instructions: str) -> list[str]:
+    return [chip for chip in CHIPS if re.fullmatch(_INSTRUCTIONS.get(instructions, ""), chip)]
+
+
 def target(name: str) -> Target:
     chip = CHIPS[name]
     limits = Limits((1024, 1024, 1024), 1024, chip.shared, chip.private - _STACK_RESERVE, grid_threads=_GRID_THREADS)
@@ -74,4 +95,5 @@ def target(name: str) -> Target:
             s + feature for feature, chips in _FEATURES.items() if re.fullmatch(chips, name) for s in "+-"
         ],
         subgroup_sizes=range(chip.wave_size, 65, 32),
+        chips_with=_chips_with,
     )

@@ -2,14 +2,16 @@
 
 import math
 from collections.abc import Iterator
+from itertools import islice
 
-from gpucc.core import WIDEST_ALIGNMENT
+from gpucc.core import INTRINSIC, WIDEST_ALIGNMENT
 from gpucc.ir.nodes import Op, Props, Value
 from gpucc.ir.types import INDEX, BaseMemRefType, MemRefType, VectorType
 from gpucc.passes.builder import Values
 from gpucc.passes.combining import updated
 from gpucc.passes.descriptors import element_alignment, layout_map, scalars_in
 from gpucc.passes.flatten.describer import NO_OVERFLOW, Describer, Results, Rule
+from gpucc.passes.rewriter import is_memref
 
 
 def _type(memref: Value) -> BaseMemRefType:
@@ -110,7 +112,19 @@ def _atomic(b: Describer, op: Op) -> Results:
     return [b.from_memory(old, type)]
 
 
+def _intrinsic(b: Describer, op: Op) -> Results:
+    """Each memref is followed by its indices."""
+    given, operands = iter(op.operands), list[Value]()
+    for old in given:
+        if is_memref(old):
+            operands += b.descriptors[old].base, _start(b, old, b.get_all(list(islice(given, old.memref.rank))))
+        else:
+            operands.append(b.get(old))
+    return b.emit(Op(op.spec, op.loc, operands, b.declare(op.results), op.props))
+
+
 RULES: dict[str, Rule] = {
+    INTRINSIC: _intrinsic,
     **dict.fromkeys(("memref.load", "vector.load"), _load),
     **dict.fromkeys(("memref.store", "vector.store"), _store),
     **dict.fromkeys(("memref.atomic_rmw", "memref.generic_atomic_rmw"), _atomic),
