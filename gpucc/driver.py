@@ -5,7 +5,7 @@ import sys
 from collections.abc import Callable, Collection, Iterator, Sequence
 
 from gpucc import dialects, limits
-from gpucc.backends.interface import BackEnd, Request
+from gpucc.backends.interface import BINARY, BackEnd, Request
 from gpucc.diagnostics import CompileError, InternalError, Report, Source
 from gpucc.frontend.parser import parse
 from gpucc.frontend.verifier import verify
@@ -14,7 +14,7 @@ from gpucc.options import Options
 from gpucc.target import Target
 
 SEPARATOR = "// -----"
-COMMON_EXTENSIONS = {"ir": "mlir", "reflect": "json"}  # of the kinds of output that every target has
+COMMON_EXTENSIONS = {"ir": "mlir", "reflect": "json", "header": "h"}  # of the kinds of output that every target has
 
 
 def load(source: Source, warn: Report, start: int = 0, stop: int | None = None) -> Op:
@@ -57,7 +57,7 @@ def verify_pass(name: str, module: Op) -> None:
 def compile_module(
     module: Op, back_end: BackEnd, target: Target, kinds: Collection[str], options: Options, warn: Report
 ) -> dict[str, bytes]:
-    """Gives each kind of output: one of the back end's, `ir` or `reflect`. The module stays as it is."""
+    """Gives each kind of output: one of the back end's, or a common one. The module stays as it is."""
     from gpucc.passes.pipeline import to_core
 
     if options.features or options.subgroup_size:
@@ -65,7 +65,8 @@ def compile_module(
 
         target = chosen(back_end, target, options, module.loc)
     core = to_core(module, back_end.with_libraries(target, options), options, warn)
-    emitted = back_end.emit(Request(core, [kind for kind in kinds if kind in back_end.extensions], options, warn))
+    needed = dict.fromkeys(BINARY if kind == "header" else kind for kind in kinds)
+    emitted = back_end.emit(Request(core, [kind for kind in needed if kind in back_end.extensions], options, warn))
     outputs = dict(emitted.outputs)
     if "ir" in kinds:
         from gpucc.frontend.printer import print_module
@@ -75,4 +76,9 @@ def compile_module(
         from gpucc.reflection import reflect
 
         outputs["reflect"] = reflect(core, emitted.requires, emitted.placements)
+    if "header" in kinds:
+        from gpucc.header import write_header
+
+        gathered = run_passes(module, ["gather"], core.target, lambda name, result: None, options, warn)
+        outputs["header"] = write_header(core, gathered, emitted, back_end.extensions[BINARY], None)
     return {kind: outputs[kind] for kind in kinds}

@@ -18,10 +18,15 @@ def reflect(core: Core, requires: Sequence[str] | None, placements: Placements) 
     document: dict[str, object] = {"format": FORMAT, "target": core.target.name}
     if requires is not None:
         document["requires"] = requires
-    if lanes := core.target.subgroups and (core.target.subgroup_size or core.target.required_subgroup_size):
+    if lanes := subgroup_size(core.target):
         document["subgroup_size"] = lanes
     document["kernels"] = [_kernel(kernel, core.target, placements) for kernel in core.kernels]
     return (json.dumps(document, indent=2) + "\n").encode()
+
+
+def subgroup_size(target: Target) -> int | None:
+    """That which the code counts on the device to have."""
+    return (target.subgroup_size or target.required_subgroup_size) if target.subgroups else None
 
 
 def _kernel(kernel: Kernel, target: Target, placements: Placements) -> dict[str, object]:
