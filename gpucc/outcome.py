@@ -24,6 +24,8 @@ class Outcome:
         self.path, self.policy = path, policy
         self.diagnostics: list[Diagnostic] = []
         self.status = 0
+        self.report = ""  # what --report says of the input's kernels
+        self.uses_stdout = False  # an output went there, so the report cannot
 
     @contextmanager
     def catching(self) -> Iterator[None]:
@@ -34,7 +36,7 @@ class Outcome:
             self.diagnostics += problem.diagnostics
             self.status = max(self.status, INPUT_ERROR)
         except Exception as problem:
-            self.diagnostics.append(Diagnostic("internal error", Place(display_name(self.path)), _describe(problem)))
+            self.diagnostics.append(Diagnostic("internal error", Place(display_name(self.path)), describe_bug(problem)))
             self.status = INTERNAL_ERROR
 
     @contextmanager
@@ -56,7 +58,7 @@ class Outcome:
             raise CompileError([])
 
 
-def _describe(bug: Exception) -> str:
+def describe_bug(bug: Exception) -> str:
     if isinstance(bug, InternalError):
         return f"{bug}; this is a bug in gpucc"
     from traceback import extract_tb

@@ -1,19 +1,59 @@
 """The commands, under one name."""
 
+import sys
+from importlib import import_module
+from typing import Any
+
 import click
 
-from gpucc import __version__
-from gpucc.cli.compile import compile_command
-from gpucc.cli.opt import opt_command
-from gpucc.cli.run import run_command
-from gpucc.cli.targets import targets_command
-from gpucc.cli.verify import verify_command
+from gpucc import __version__, files
+from gpucc.cli.signals import stopping_cleanly
+from gpucc.cli.words import WORDS, expand
+
+_COMMANDS = ["compile", "verify", "opt", "run", "targets", "doctor", "completion"]
+_BATCHES = "compile", "verify"
 
 
-@click.group(
-    commands=[compile_command, verify_command, opt_command, run_command, targets_command],
-    context_settings={"help_option_names": ["-h", "--help"]},
-)
+class _Commands(click.Group):
+    """Each is in the module of its name, which is imported when it is wanted."""
+
+    def main(self, *args: Any, **options: Any) -> Any:
+        with stopping_cleanly():
+            try:
+                return super().main(*args, **options)
+            except OSError as problem:  # of printing help or a table: all else has been caught
+                files.discard(1)
+                sys.exit(f"gpucc: error: {problem.strerror}")
+
+    def list_commands(self, context: click.Context) -> list[str]:
+        return _COMMANDS
+
+    def get_command(self, context: click.Context, name: str) -> click.Command | None:
+        for wanted in [name] if name in _COMMANDS else _COMMANDS:  # click suggests the nearest that it has
+            self.add_command(getattr(import_module(f"{__package__}.{wanted}"), f"{wanted}_command"))
+        return self.commands.get(name)
+
+    def resolve_command(
+        self, context: click.Context, args: list[str]
+    ) -> tuple[str | None, click.Command | None, list[str]]:
+        name, command, words = super().resolve_command(context, args)
+        if command and context.resilient_parsing:  # a shell is asking
+            from gpucc.cli.completion import offer_values
+
+            offer_values(command)
+        elif name in _BATCHES:
+            words = list(expand(words))
+        context.meta[WORDS] = tuple(words)
+        return name, command, words
+
+
+@click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})
 @click.version_option(__version__, message="gpucc %(version)s")
 def group() -> None:
-    """Compile kernels in MLIR's gpu dialect to PTX, HSACO or SPIR-V."""
+    """Compile kernels in MLIR's gpu dialect to PTX, HSACO or SPIR-V.
+
+    \b
+    gpucc compile saxpy.mlir -t sm_90 -o saxpy.ptx
+    gpucc compile kernels/ -t gfx942 -t vulkan1.2 --out-dir build
+    gpucc compile --help
+    """

@@ -1,15 +1,22 @@
 """Shows diagnostics on standard error, and ends the command."""
 
+import os
 import sys
-from collections.abc import Callable, Iterable, Sequence
+import time
+from collections.abc import Callable, Sequence
+from contextlib import ExitStack, closing
 from functools import wraps
 from typing import Any, NoReturn
 
 import click
 
-from gpucc.diagnostics import Diagnostic
+from gpucc import files
+from gpucc.batch import Batch
+from gpucc.cli.words import command_for
+from gpucc.diagnostics import CompileError, Diagnostic
 from gpucc.outcome import Outcome, Policy
 
+_PATIENCE = 0.5  # seconds before a batch counts as long
 _STYLES = {"warning": "bold magenta", "note": "bold cyan"}
 
 
@@ -31,15 +38,60 @@ def policy_options(command: Callable[..., None]) -> Callable[..., None]:
     return with_policy
 
 
-def finish(outcomes: Iterable[Outcome]) -> NoReturn:
+def finish(outcomes: Batch | Sequence[Outcome]) -> NoReturn:
     """Exits with the worst status of all."""
-    status = 0
-    for outcome in outcomes:
-        show = _dump if outcome.policy.format == "json" else _draw if sys.stderr.isatty() else _print
-        for group in dict.fromkeys(_with_notes(outcome.diagnostics)):  # several targets often fail alike
-            show(group)
-        status = max(status, outcome.status)
+    status, failures, bar, is_json = 0, 0, None, False
+    start, wants_bar = time.monotonic(), len(outcomes) > 1 and os.isatty(2) and os.environ.get("TERM") != "dumb"
+    with closing(outcome for outcome in outcomes) as coming, ExitStack() as cleanup:
+        for done, outcome in enumerate(coming, 1):
+            is_json = outcome.policy.format == "json"
+            if bar and (outcome.diagnostics or outcome.report):
+                bar.hide()
+            _show(outcome)
+            status, failures = max(status, outcome.status), failures + bool(outcome.status)
+            if not bar and wants_bar and not is_json and time.monotonic() - start > _PATIENCE:
+                from gpucc.cli.progress import Bar
+
+                bar = Bar(len(outcomes))
+                cleanup.callback(bar.hide)
+            if bar:
+                bar.move_to(done)
+    if failures and len(outcomes) > 1 and not is_json:
+        _say(f"gpucc: {failures} of {len(outcomes)} inputs failed")
     sys.exit(status)
+
+
+def _show(outcome: Outcome) -> None:
+    if outcome.report and outcome.uses_stdout:
+        _say(outcome.report.removesuffix("\n"))
+    elif outcome.report:
+        with outcome.catching():
+            _report(outcome.report)
+    show = _dump if outcome.policy.format == "json" else _draw if takes_colour(2) else _print
+    for group in dict.fromkeys(_with_notes(outcome.diagnostics)):  # several targets often fail alike
+        if group[0].severity == "internal error":
+            group += (Diagnostic("note", group[0].place, f"to reproduce it: {command_for(outcome.path)}"),)
+        show(group)
+
+
+def takes_colour(descriptor: int) -> bool:
+    return os.isatty(descriptor) and not os.environ.get("NO_COLOR")
+
+
+def _report(text: str) -> None:
+    try:
+        files.write_all({files.STANDARD_STREAM: text.encode(errors="surrogateescape")})
+    except CompileError:
+        files.discard(1)  # it is said once
+        raise
+
+
+def _say(text: str) -> None:
+    """If no one reads the diagnostics any more, the work still goes on."""
+    try:
+        click.echo(text, err=True)
+    except OSError:
+        files.discard(2)
 
 
 def _with_notes(diagnostics: Sequence[Diagnostic]) -> list[tuple[Diagnostic, ...]]:
@@ -48,7 +100,7 @@ def _with_notes(diagnostics: Sequence[Diagnostic]) -> list[tuple[Diagnostic, ...
 
 
 def _print(group: Sequence[Diagnostic]) -> None:
-    print(*group, sep="\n", file=sys.stderr)
+    _say("\n".join(map(str, group)))
 
 
 def _dump(group: Sequence[Diagnostic]) -> None:
@@ -58,7 +110,7 @@ def _dump(group: Sequence[Diagnostic]) -> None:
         {"severity": severity, "file": file, "line": line or None, "column": column or None, "message": message}
         for severity, (file, line, column), message, _, _ in group
     )
-    print(json.dumps({**first, "notes": notes}), file=sys.stderr)
+    _say(json.dumps({**first, "notes": notes}))
 
 
 def _draw(group: Sequence[Diagnostic]) -> None:

@@ -1,11 +1,13 @@
 """`gpucc verify`."""
 
-import gc
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
+from functools import partial
 
 import click
 
 from gpucc import driver, files
+from gpucc.batch import Batch
+from gpucc.cli.batches import batch_options
 from gpucc.cli.report import finish, policy_options
 from gpucc.diagnostics import Source
 from gpucc.outcome import INTERNAL_ERROR, Outcome, Policy
@@ -16,7 +18,6 @@ split_option = click.option(
 
 
 @click.command("verify")
-@click.argument("inputs", metavar="INPUT...", nargs=-1, required=True)
 @split_option
 @click.option(
     "--verify-diagnostics",
@@ -24,24 +25,31 @@ split_option = click.option(
     is_flag=True,
     help="Succeed if the diagnostics are just those that the input's expected-error comments and their kin name.",
 )
+@batch_options
 @policy_options
-def verify_command(inputs: Sequence[str], split: bool, expecting: bool, policy: Policy) -> None:
-    """Parse and check each INPUT, host code included. An INPUT of - is standard input."""
-    finish(outcome for path in inputs for outcome in _verify(path, split, expecting, policy, path is not inputs[0]))
+def verify_command(inputs: Sequence[str], split: bool, expecting: bool, jobs: int, policy: Policy) -> None:
+    """Parse and check each INPUT, host code included. It is a file, a folder, an @FILE of arguments, or -.
+
+    \b
+    gpucc verify kernels/
+    gpucc verify errors.mlir --split-input-file --verify-diagnostics
+    """
+    finish(Batch(partial(_verify, split, expecting, policy), inputs, policy, jobs))
 
 
-def _verify(path: str, split: bool, expecting: bool, policy: Policy, collect: bool) -> Iterator[Outcome]:
-    if collect:
-        gc.collect()
+def _verify(split: bool, expecting: bool, policy: Policy, path: str) -> Outcome:
     whole = Outcome(path, policy)
     with whole.catching():
         source = files.read_source(path)
         for start, stop in driver.parts(source, split):
-            outcome = Outcome(path, policy)
-            with outcome.catching(), outcome.warnings() as warn:
+            part = Outcome(path, policy)
+            with part.catching(), part.warnings() as warn:
                 driver.load(source, warn, start, stop)
-            yield _compared(source, start, stop, outcome) if expecting and outcome.status != INTERNAL_ERROR else outcome
-    yield whole
+            if expecting and part.status != INTERNAL_ERROR:
+                part = _compared(source, start, stop, part)
+            whole.diagnostics += part.diagnostics
+            whole.status = max(whole.status, part.status)
+    return whole
 
 
 def _compared(source: Source, start: int, stop: int, found: Outcome) -> Outcome:

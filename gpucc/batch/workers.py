@@ -1,0 +1,170 @@
+"""Forked processes that do numbered tasks. Each has one task at a time, so its death costs only that one.
+
+A fork has all that its parent has imported, and starts in a millisecond; multiprocessing takes longer just to import.
+"""
+
+import _thread
+import atexit
+import gc
+import os
+import pickle
+import selectors
+import signal
+from collections.abc import Callable, Generator, Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from functools import partial
+from typing import NoReturn, Self, TypeVar
+
+Result = TypeVar("Result")
+
+_GARBAGE = 20_000  # new objects that make a collection worth its time
+
+
+def in_order(
+    count: int,
+    jobs: int,
+    prepare: Callable[[], None],
+    work: Callable[[int], Result],
+    lost: Callable[[int, int, str], Result],
+) -> Generator[Result]:
+    """`work` of 0, 1, 2 and so on. If a worker dies, `lost` is given its task, its process id and how it died."""
+    results: dict[int, Result] = {}
+    started = 0
+    with _Pool(jobs, partial(_serve, prepare, work)) as pool:
+        for wanted in range(count):
+            while True:
+                while started < count and pool.give(started):
+                    started += 1
+                if wanted in results:
+                    break
+                if not pool.workers:  # the system allows no more processes
+                    results[wanted], started = work(wanted), started + 1
+                    break
+                results.update(pool.collect(lost))
+            yield results.pop(wanted)
+
+
+class _Worker:
+    def __init__(self, pid: int, tasks: int, results: int) -> None:
+        self.pid, self.tasks, self.results = pid, tasks, results
+        self.task: int | None = None
+
+    def close(self) -> None:
+        os.close(self.tasks)
+        os.close(self.results)
+
+
+class _Pool:
+    def __init__(self, size: int, serve: Callable[[int, int], None]) -> None:
+        self._size, self._serve = size, serve
+        self.workers: list[_Worker] = []
+        self._busy = selectors.PollSelector()
+        self._lifeline = os.pipe()  # nothing is written: a worker's read ends when this process does
+
+    def __enter__(self) -> Self:
+        signal.signal(signal.SIGCHLD, signal.SIG_DFL)  # if it came ignored, there would be no exit statuses
+        return self
+
+    def __exit__(self, *problem: object) -> None:
+        for worker in self.workers:
+            worker.close()
+            if worker.task is not None:
+                os.kill(worker.pid, signal.SIGTERM)
+        for worker in self.workers:
+            os.waitpid(worker.pid, 0)
+        for end in self._lifeline:
+            os.close(end)
+
+    def give(self, task: int) -> bool:
+        """Whether there was a worker to take it."""
+        if len(self._busy.get_map()) == len(self.workers) < self._size:
+            try:
+                self._start()
+            except OSError:  # out of processes or files
+                self._size = len(self.workers)
+        if not (worker := next((worker for worker in self.workers if worker.task is None), None)):
+            return False
+        worker.task = task
+        self._busy.register(worker.results, selectors.EVENT_READ, worker)
+        with suppress(BrokenPipeError):  # `collect` finds that it has died
+            os.write(worker.tasks, b"%d\n" % task)
+        return True
+
+    def collect(self, lost: Callable[[int, int, str], Result]) -> Iterator[tuple[int, Result]]:
+        """Waits until some task has ended."""
+        for key, _ in self._busy.select():
+            worker = key.data
+            self._busy.unregister(worker.results)
+            try:
+                with open(worker.results, "rb", closefd=False) as results:
+                    result = pickle.load(results)
+            except (EOFError, pickle.UnpicklingError):
+                self.workers.remove(worker)
+                worker.close()
+                code = os.waitstatus_to_exitcode(os.waitpid(worker.pid, 0)[1])
+                result = lost(worker.task, worker.pid, signal.strsignal(-code) or "" if code < 0 else f"status {code}")
+            task, worker.task = worker.task, None
+            yield task, result
+
+    def _start(self) -> None:
+        with _signals_held() as release_signals, ExitStack() as theirs, ExitStack() as ours:
+            tasks = os.pipe()
+            theirs.callback(os.close, tasks[0])
+            ours.callback(os.close, tasks[1])
+            results = os.pipe()
+            theirs.callback(os.close, results[1])
+            ours.callback(os.close, results[0])
+            if not (pid := os.fork()):
+                self._become_worker(ours, release_signals, tasks[0], results[1])
+            ours.pop_all()
+            self.workers.append(_Worker(pid, tasks[1], results[0]))
+
+    def _become_worker(
+        self, parents_ends: ExitStack, release_signals: Callable[[], object], tasks: int, results: int
+    ) -> NoReturn:
+        """Must never return to the parent's code, whatever is raised. Exit functions run as in multiprocessing."""
+        status = 1
+        try:
+            try:
+                atexit._clear()
+                parents_ends.close()
+                for worker in self.workers:
+                    worker.close()
+                os.close(self._lifeline[1])
+                _thread.start_new_thread(_end_with_parent, (self._lifeline[0],))  # it inherits the held signals
+                release_signals()
+                self._serve(tasks, results)
+                status = 0
+            finally:
+                with _signals_held():
+                    atexit._run_exitfuncs()
+        finally:
+            os._exit(status)
+
+
+@contextmanager
+def _signals_held() -> Iterator[Callable[[], object]]:
+    before = signal.pthread_sigmask(signal.SIG_BLOCK, (signal.SIGINT, signal.SIGTERM, signal.SIGHUP))
+    release = partial(signal.pthread_sigmask, signal.SIG_SETMASK, before)
+    try:
+        yield release
+    finally:
+        release()
+
+
+def _end_with_parent(lifeline: int) -> None:
+    os.read(lifeline, 1)
+    os.kill(os.getpid(), signal.SIGTERM)
+
+
+def _serve(prepare: Callable[[], None], work: Callable[[int], object], tasks: int, results: int) -> None:
+    prepare()
+    gc.freeze()
+    with open(tasks, "rb", closefd=False) as lines, open(results, "wb", closefd=False) as answers:
+        for done, line in enumerate(lines):
+            if gc.get_count()[0] > _GARBAGE or done == 1:  # the command runs with the collector off, and IR has cycles
+                gc.collect()
+            if done == 1:  # what the first task imported is never searched again
+                gc.freeze()
+            answers.write(pickle.dumps(work(int(line))))
+            answers.flush()

@@ -1,0 +1,38 @@
+"""Lets the command clean up when it is told to stop, and then die of the signal, which is how make and shells know."""
+
+import atexit
+import os
+import signal
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+_SIGNALS = signal.SIGINT, signal.SIGTERM, signal.SIGHUP
+
+
+class _Stopped(BaseException):
+    """Not a KeyboardInterrupt, which click would answer with a message and status 1."""
+
+
+@contextmanager
+def stopping_cleanly() -> Iterator[None]:
+    received: list[int] = []
+
+    def stop(number: int, frame: object) -> None:
+        received.append(number)
+        if len(received) == 1 or not sys.exception():  # a second signal must not cut the cleaning short
+            raise _Stopped
+
+    for number in _SIGNALS:
+        if signal.getsignal(number) != signal.SIG_IGN:  # as under nohup
+            signal.signal(number, stop)
+    try:
+        yield
+    finally:
+        for number in _SIGNALS:
+            if signal.getsignal(number) is stop:
+                signal.signal(number, signal.SIG_DFL)
+        if received:
+            atexit._run_exitfuncs()
+            os.kill(os.getpid(), received[0])
+            os._exit(128 + received[0])  # a container's first process does not die of it

@@ -1,0 +1,56 @@
+"""The command line as words: `@FILE` among them, and the same command for one input."""
+
+import os
+from collections.abc import Iterable, Iterator
+
+import click
+
+from gpucc.files import STANDARD_STREAM
+
+WORDS = "gpucc.words"  # the key in click's context of those that follow the command's name
+
+
+def expand(words: Iterable[str], within: tuple[str, ...] = ()) -> Iterator[str]:
+    """Puts the words of FILE in place of `@FILE`. As in gcc, the word stays if there is no such file."""
+    for word in words:
+        if not (word.startswith("@") and os.path.exists(word[1:])):
+            yield word
+        elif (place := os.path.realpath(word[1:])) in within:
+            raise click.UsageError(f"{word} names itself")
+        else:
+            yield from expand(_read(word[1:]), (*within, place))
+
+
+def _read(path: str) -> Iterator[str]:
+    """A line is split as by a shell, unless all of it is the name of a file, as `find` and `ls` write them."""
+    import shlex
+
+    try:
+        with open(path, encoding="utf-8-sig", errors="surrogateescape") as file:
+            text = file.read()
+    except OSError as problem:
+        raise click.UsageError(f"cannot read @{path}: {problem.strerror}") from None
+    if "\0" in text:
+        raise click.UsageError(f"@{path} is binary or UTF-16; save it as UTF-8 text")
+    for number, line in enumerate(text.split("\n"), 1):
+        try:
+            yield from [line] if os.path.exists(line) else () if line.lstrip().startswith("#") else shlex.split(line)
+        except ValueError as problem:
+            raise click.UsageError(f"{path}:{number}: {str(problem).lower()}") from None
+
+
+class _Word(str):
+    """Unlike a plain string, it is never the same object as an equal one."""
+
+
+def command_for(path: str) -> str:
+    """The command that is running, with this as its only input, quoted for a shell."""
+    import shlex
+
+    context = click.get_current_context()
+    words = [_Word(word) for word in context.meta.get(WORDS, ())]
+    if inputs := context.command.make_parser(context).parse_args(list(words))[0].get("inputs"):
+        dropped = set(map(id, inputs))
+        is_ambiguous = path != STANDARD_STREAM and path.startswith(("-", "@"))
+        words = [_Word(os.path.join(".", path) if is_ambiguous else path), *(w for w in words if id(w) not in dropped)]
+    return shlex.join([*context.command_path.split(), *words])

@@ -1,0 +1,70 @@
+"""Starts gpucc so that a test can watch its processes, or give it a terminal."""
+
+import os
+import pty
+import signal
+import subprocess
+import sys
+import time
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+from tests.support import tools
+
+
+def wait_for(condition):
+    deadline = time.monotonic() + 60
+    while not (found := condition()):
+        assert time.monotonic() < deadline, "waited in vain"
+        time.sleep(0.01)
+    return found
+
+
+@contextmanager
+def started(*args, before="", **options):
+    """In a session of its own, which all its descendants share. `before` is Python to run in it first."""
+    command = sys.executable, "-c", f"{before}\nimport gpucc.cli; gpucc.cli.main()", *map(str, args)
+    options = {"stderr": subprocess.PIPE, "text": True} | options
+    options["env"] = {**os.environ, "PYTHONPATH": str(tools.ROOT), **options.get("env", {})}
+    with subprocess.Popen(command, start_new_session=True, **options) as process:
+        try:
+            yield process
+        finally:
+            with suppress(ProcessLookupError):
+                os.killpg(process.pid, signal.SIGKILL)
+
+
+def finished(*args, **options):
+    """The exit status and standard error."""
+    with started(*args, **options) as process:
+        said = process.communicate(timeout=120)[1]
+        return process.returncode, said
+
+
+def family(process):
+    """The ids of the living processes of its session."""
+    found = []
+    for path in Path("/proc").glob("[0-9]*/stat"):
+        with suppress(OSError):
+            state, _, _, session = path.read_text().rpartition(")")[2].split()[:4]
+            found += [int(path.parent.name)] * (state != "Z" and int(session) == process.pid)
+    return found
+
+
+def has_open(pid, path):
+    with suppress(OSError):
+        return any(os.readlink(link) == os.path.abspath(path) for link in Path(f"/proc/{pid}/fd").iterdir())
+
+
+def on_terminal(*args, stream="stderr", env=(), meanwhile=lambda: None):
+    """The exit status, and what the terminal was sent."""
+    ours, theirs = pty.openpty()
+    env = {"TERM": "xterm", "NO_COLOR": "", **dict(env)}
+    with started(*args, env=env, **{"stderr": theirs, stream: theirs}) as process, open(ours, "rb", 0) as terminal:
+        os.close(theirs)
+        meanwhile()
+        sent = b""
+        with suppress(OSError):  # which is how a terminal ends
+            while more := terminal.read(4096):
+                sent += more
+        return process.wait(), sent.decode().replace("\r\n", "\n")
