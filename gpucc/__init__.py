@@ -1,3 +1,20 @@
-"""gpucc compiles MLIR's gpu dialect to PTX, HSACO and SPIR-V. Its only public Python name is `__version__`."""
+"""gpucc compiles MLIR's gpu dialect to PTX, HSACO and SPIR-V. The names in `__all__` are public, and no others."""
 
 __version__ = "0.1.0"
+__all__ = ["CompileError", "Compiled", "Diagnostic", "InternalError", "__version__", "compile"]
+
+TYPE_CHECKING = False  # importing `typing` would take many times as long as all of this
+if TYPE_CHECKING:
+    from gpucc.api import Compiled, compile
+    from gpucc.diagnostics import CompileError, Diagnostic, InternalError
+else:
+
+    def __getattr__(name: str) -> object:
+        if name not in __all__:
+            raise AttributeError(f"module 'gpucc' has no attribute '{name}'")
+        from importlib import import_module
+
+        return getattr(import_module("gpucc.api"), name)
+
+    def __dir__() -> list[str]:
+        return sorted({*globals(), *__all__})

@@ -1,0 +1,47 @@
+"""Compiles for a caller whose process is not ours."""
+
+import json
+import signal
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+from gpucc import backends, driver
+from gpucc.backends.features import check_features
+from gpucc.diagnostics import CompileError, Diagnostic, InternalError, Source
+from gpucc.options import Options
+from gpucc.outcome import describe_bug
+
+
+def run(source: Source, name: str, kind: str, options: Options) -> tuple[bytes, Any, tuple[Diagnostic, ...]]:
+    """Gives the output, its reflection and the warnings."""
+    try:
+        back_end, target = backends.find(name)
+        check_features(options.features, [name])
+    except LookupError as problem:
+        raise ValueError(str(problem)) from None
+    if kind not in (kinds := [*back_end.extensions, *driver.COMMON_EXTENSIONS]):
+        raise ValueError(f"emit: {name} has no output of the kind {kind!r}; it has {', '.join(kinds)}")
+    warnings: list[Diagnostic] = []
+    try:
+        with _surviving_broken_pipes():
+            back_end.prepare()
+            module = driver.load(source, warnings.extend)
+            made = driver.compile_module(module, back_end, target, [kind, "reflect"], options, warnings.extend)
+    except (CompileError, InternalError, MemoryError):
+        raise
+    except Exception as bug:
+        raise InternalError(describe_bug(bug)) from bug
+    return made[kind], json.loads(made["reflect"]), tuple(warnings)
+
+
+@contextmanager
+def _surviving_broken_pipes() -> Iterator[None]:
+    """A caller may have restored SIGPIPE, and would then be killed by a write to an LLVM child that has died."""
+    before = signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGPIPE])
+    try:
+        yield
+    finally:
+        if signal.SIGPIPE in signal.sigpending() - before:
+            signal.sigwait([signal.SIGPIPE])
+        signal.pthread_sigmask(signal.SIG_SETMASK, before)
