@@ -1,6 +1,7 @@
 """A kernel's arguments as a host gives them, and how each parameter of the ABI follows from those."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import groupby
 from typing import NamedTuple
 
 from gpucc.core import Kernel, Param
@@ -39,18 +40,15 @@ def of(kernel: Kernel, source: Op, target: Target, buffer: str | None) -> list[A
     """`buffer` is the API's type for a memref's data, if that is no plain pointer."""
     values = source.body.args[: len(source.props["function_type"].inputs)]
     names = [spelling.member(name) for name in spelling.distinct([value.name for value in values], _by_position)]
-    params: dict[int, list[Param]] = {}
-    for param in kernel.params:
-        params.setdefault(param.arg, []).append(param)
     found = []
-    for arg, own in params.items():
+    for arg, params in groupby(kernel.params, lambda param: param.arg):
         name, type = names[arg], values[arg].type
-        parts = (
-            _memref_parts(name, type, own, target, buffer)
-            if isinstance(type, MemRefType)
-            else (_given(name, each, _c_type(type, target), f"[{each.dim}]" * (each.dim is not None)) for each in own)
-        )
-        found.append(Argument(name, type, list(parts)))
+        if isinstance(type, MemRefType):
+            parts = list(_memref_parts(name, type, params, target, buffer))
+        else:
+            scalar = _c_type(type, target)
+            parts = [_given(name, param, scalar, "" if param.dim is None else f"[{param.dim}]") for param in params]
+        found.append(Argument(name, type, parts))
     return found
 
 
@@ -64,7 +62,7 @@ def _given(name: str, param: Param, type: str, path: str) -> Part:
 
 
 def _memref_parts(
-    name: str, type: MemRefType, params: Sequence[Param], target: Target, buffer: str | None
+    name: str, type: MemRefType, params: Iterable[Param], target: Target, buffer: str | None
 ) -> Iterator[Part]:
     pointer = buffer or f"{'const ' * (type.space is Space.CONSTANT)}{_c_type(type.element, target)} *"
     index, known = _c_type(INDEX, target), {(field.role, field.dim): field for field in fields(type)}
@@ -75,8 +73,8 @@ def _memref_parts(
             yield data if param.role == "data" else data._replace(path=None)
         elif field.is_passed:
             yield _given(name, param, index, f".{field.role}{'' if field.dim is None else field.dim}")
-        elif field.static is not None:
-            yield Part(param, index, str(field.static))
+        elif field.static is not None:  # a stride past any C constant can only be that of an empty memref
+            yield Part(param, index, str(min(field.static, (1 << 63) - 1)))
         else:  # a stride of packed data. The open sizes go first, so that C multiplies in their width.
             later = list(enumerate(type.shape))[(field.dim or 0) + 1 :]
             factors = [f"args->{name}.size{dim}" for dim, size in later if size is None]

@@ -15,8 +15,7 @@ _KEYWORDS = """alignas alignof and and_eq asm auto bitand bitor bool break case 
     or_eq override private protected public register reinterpret_cast requires restrict return short signed sizeof
     static static_assert static_cast struct switch template this thread_local throw true try typedef typeid typename
     typeof typeof_unqual union unsigned using virtual void volatile wchar_t while xor xor_eq"""
-_MACROS = """I complex errno far h_errno i386 imaginary interface linux math_errhandling near noreturn pascal small
-    stderr stdin stdout sun unix"""
+_MACROS = "I complex errno i386 imaginary linux math_errhandling noreturn stderr stdin stdout unix"
 _OWN = "dynamic_shared_bytes offsetof size_t"
 _RESERVED = frozenset(f"{_KEYWORDS} {_MACROS} {_OWN}".split())
 
