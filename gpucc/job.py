@@ -1,39 +1,19 @@
-"""One input and all its targets: names the outputs, makes them and writes them."""
+"""One input and all its targets: makes the outputs that the plan names, and writes them."""
 
 import os
-from collections.abc import Mapping, Sequence
-from typing import NamedTuple
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 
 from gpucc import backends, driver, files
-from gpucc.backends.interface import BackEnd
-from gpucc.diagnostics import error
+from gpucc.backends.interface import BINARY
+from gpucc.diagnostics import Location, Report, error
 from gpucc.ir.nodes import Op
 from gpucc.options import Options
-from gpucc.outcome import Outcome, Policy
+from gpucc.outcome import Outcome
+from gpucc.plan import CONTAINERS, DEPFILE, MLIR, Output, PlanError, check_places
+from gpucc.plan import Plan as Plan
 
-
-class Plan(NamedTuple):
-    """What to make of each input."""
-
-    targets: Sequence[str]  # empty if the input is to say
-    kinds: Sequence[str]
-    options: Options
-    policy: Policy
-    named: Mapping[str, str]  # the path of each kind of output that the user has named
-    folder: str  # for the others
-
-    def outputs(self, path: str, target: str, back_end: BackEnd) -> dict[str, str]:
-        """The path of each kind of output. Raises LookupError if the target lacks one of the kinds."""
-        extensions = {**back_end.extensions, **driver.COMMON_EXTENSIONS}
-        for kind in self.kinds:
-            if kind not in extensions:
-                raise LookupError(f"{target} has no output of the kind '{kind}'; it has {', '.join(extensions)}")
-        start = os.path.join(self.folder, f"{stem(path)}.{target}")
-        return {kind: self.named.get(kind) or f"{start}.{extensions[kind]}" for kind in self.kinds}
-
-
-def stem(path: str) -> str:
-    return "stdin" if path == files.STANDARD_STREAM else os.path.splitext(os.path.basename(path))[0]
+Build = Mapping[str, bytes]  # each kind of output, from one compilation
 
 
 def compile_file(plan: Plan, path: str) -> Outcome:
@@ -41,19 +21,39 @@ def compile_file(plan: Plan, path: str) -> Outcome:
     with outcome.catching():
         with outcome.warnings() as warn:
             module = driver.load(files.read_source(path), warn)
-        for name in plan.targets or _own_targets(plan, path, module):
+        targets = plan.targets or _own_targets(plan, module)
+        with _blaming(module.loc):
+            outputs = plan.outputs(path, targets)
+            check_places(outputs, plan.options.link)
+        for names in [targets] if plan.joins_targets else [[name] for name in targets]:
             with outcome.catching():
-                back_end, target = backends.find(name)
-                paths = plan.outputs(path, name, back_end)
                 with outcome.warnings() as warn:
-                    made = driver.compile_module(module, back_end, target, paths, plan.options, warn)
+                    maker = _Maker(plan, path, module, [o for o in outputs if o.targets[0] in names], warn)
+                    made = maker.make_all()
+                    report = "".join(map(maker.report, names)) if plan.report else ""
                 if plan.folder:
                     files.make_folder(plan.folder)
-                files.write_all({paths[kind]: data for kind, data in made.items()})
+                files.write_all(made)
+                if report:
+                    outcome.report += report
+                    outcome.uses_stdout = any(_is_stdout(output.path) for output in outputs)
     return outcome
 
 
-def _own_targets(plan: Plan, path: str, module: Op) -> list[str]:
+def _is_stdout(path: str) -> bool:
+    return path == files.STANDARD_STREAM or os.path.realpath(path) == os.path.realpath("/dev/stdout") != os.devnull
+
+
+@contextmanager
+def _blaming(location: Location) -> Iterator[None]:
+    """The command has checked what it could, but knew neither the input's own targets nor their device libraries."""
+    try:
+        yield
+    except PlanError as problem:
+        raise error(location, str(problem)) from None
+
+
+def _own_targets(plan: Plan, module: Op) -> list[str]:
     from gpucc.backends.attached import attached_targets
 
     targets = attached_targets(module)
@@ -61,11 +61,75 @@ def _own_targets(plan: Plan, path: str, module: Op) -> list[str]:
         raise error(
             module.loc, "there is no target: pass -t, as in -t sm_90, or give the gpu.module a target attribute"
         )
-    for position, (name, location) in enumerate(targets.items()):
-        if position and plan.named:
-            raise error(location, f"-o and --reflect take one target, but the input has {', '.join(targets)}: pass -t")
-        try:
-            plan.outputs(path, name, backends.find(name)[0])
-        except LookupError as problem:
-            raise error(location, str(problem)) from None
+    for name, location in targets.items():
+        with _blaming(location):
+            plan.extensions(name)
     return list(targets)
+
+
+class _Maker:
+    """Compiles the input once for each target, however many outputs need that."""
+
+    def __init__(self, plan: Plan, path: str, module: Op, outputs: Sequence[Output], warn: Report) -> None:
+        self._plan, self._path, self._module, self._outputs, self._warn = plan, path, module, outputs, warn
+        self._name = files.display_name(path)
+        self._whole: dict[str, Build] = {}
+        self._parts: dict[str, list[Build]] = {}  # for `mlir`, which compiles each gpu.module apart
+
+    def make_all(self) -> dict[str, bytes]:
+        if self._plan.options.device_libs:
+            with _blaming(self._module.loc):
+                check_places(self._outputs, self._libraries([name for o in self._outputs for name in o.targets]))
+        return {output.path: self._make(output) for output in self._outputs}
+
+    def report(self, target: str) -> str:
+        from gpucc.outputs.report import report
+
+        return report(self._name, target, self._builds(target), self._plan, self._warn)
+
+    def _make(self, output: Output) -> bytes:
+        kind, targets = output.kind, output.targets
+        if kind == DEPFILE:
+            from gpucc.outputs.depfile import depfile
+
+            needs = [self._path] * (self._path != files.STANDARD_STREAM) + self._libraries(targets)
+            return depfile([described.path for described in output.describes], needs, self._name)
+        if kind == MLIR:
+            from gpucc.outputs.binaries import with_binaries
+
+            return with_binaries(self._module, self._plan.targets, self._plan.options, self._compile_part, self._warn)
+        if kind in CONTAINERS:
+            from gpucc.backends.formats import format_of
+
+            pack = format_of(targets[0]).pack
+            assert pack
+            return pack({backends.find(name)[1].name: self._compile_whole(name) for name in targets}, self._name)
+        if output.is_temporary:
+            return b"\n".join(build[kind] for build in self._builds(targets[0]))
+        return self._compile_whole(targets[0])[kind]
+
+    def _builds(self, target: str) -> Sequence[Build]:
+        return [self._whole[target]] if target in self._whole else self._parts.get(target, [])
+
+    def _compile_whole(self, target: str) -> Build:
+        if target not in self._whole:
+            kinds = [BINARY, "reflect"] if self._plan.report else []
+            for output in (o for o in self._outputs if target in o.targets and o.kind not in (DEPFILE, MLIR)):
+                kinds += CONTAINERS[output.kind].parts if output.kind in CONTAINERS else [output.kind]
+            self._whole[target] = self._compile(self._module, target, kinds, self._plan.options)
+        return self._whole[target]
+
+    def _compile_part(self, part: Op, target: str, options: Options) -> Build:
+        kept = (output.kind for output in self._outputs if output.is_temporary and target in output.targets)
+        build = self._compile(part, target, [BINARY, "reflect", *kept], options)
+        self._parts.setdefault(target, []).append(build)
+        return build
+
+    def _compile(self, module: Op, target: str, kinds: Sequence[str], options: Options) -> Build:
+        return driver.compile_module(module, *backends.find(target), dict.fromkeys(kinds), options, self._warn)
+
+    def _libraries(self, targets: Sequence[str]) -> list[str]:
+        from gpucc.backends.formats import format_of
+
+        formats = map(format_of, dict.fromkeys(targets))
+        return [path for format in formats for path in format.linked(self._plan.options, self._name)]

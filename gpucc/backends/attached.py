@@ -11,14 +11,18 @@ def attached_targets(module: Op) -> dict[str, Location]:
     """Each target's name, with the first module that asks for it."""
     found: dict[str, Location] = {}
     for op in walk(module):
-        if op.spec.is_symbol_table:
-            for attribute in (*op.props.get("targets", ()), op.attrs.get("spirv.target_env")):
-                if isinstance(attribute, Opaque) and (name := _target_name(attribute.text)):
-                    found.setdefault(name, op.loc)
+        for name in own_targets(op) if op.spec.is_symbol_table else ():
+            found.setdefault(name, op.loc)
     return found
 
 
-def _target_name(text: str) -> str | None:
+def own_targets(module: Op) -> list[str]:
+    """Those of just this module, and not of any inside it."""
+    attributes = *module.props.get("targets", ()), module.attrs.get("spirv.target_env")
+    return [name for attribute in attributes if isinstance(attribute, Opaque) and (name := target_name(attribute.text))]
+
+
+def target_name(text: str) -> str | None:
     if vendor := re.match(r"#(nvvm|rocdl)\.target\b", text):
         chip = re.search(r'\bchip\s*=\s*"([^"]*)"', text)
         return chip[1] if chip else vendor[1]

@@ -1,13 +1,36 @@
-"""Runs the vendors' own tools, which users need only for --validate and --emit cubin."""
+"""Runs the vendors' own tools, which users need only for --validate, --report, cubins and fat binaries."""
 
 import os
 import sys
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
 
 from gpucc.backends.interface import Request
 from gpucc.diagnostics import Diagnostic, Place, file_error
 
 _NVIDIAS = ("ptxas", "fatbinary")
+
+
+class ToolError(Exception):
+    """The tool refuses its input, or cannot be run."""
+
+    def needed_for(self, what: str) -> str:
+        return str(self)
+
+
+class MissingTool(ToolError):
+    def __init__(self, tool: str) -> None:
+        more = ", in CUDA_HOME or in NVIDIA's wheels, which gpucc's extra 'nvidia' installs" * (tool in _NVIDIAS)
+        self._tool, self._where = tool, f"is not on PATH{more}"
+        super().__init__(f"{tool} {self._where}")
+
+    def needed_for(self, what: str) -> str:
+        return f"{what} needs {self._tool}, which {self._where}"
+
+
+class Ran(NamedTuple):
+    output: bytes
+    said: str
 
 
 def find_tool(name: str) -> str | None:
@@ -23,30 +46,39 @@ def find_tool(name: str) -> str | None:
     return which(name, path=os.pathsep.join(folders))
 
 
-def run_tool(request: Request, command: Sequence[str], data: bytes, needed_for: str = "") -> bytes:
-    """Runs the command in a scratch folder that has the data as the file `input`, and gives the file `output`.
-
-    A tool that is not on PATH is an error if it is `needed_for` something, and else a warning.
-    """
+def run_program(command: Sequence[str], inputs: Mapping[str, bytes], target: str) -> Ran:
+    """Runs the command among the inputs in a scratch folder, so that its file `output` holds no path."""
     import subprocess
     import tempfile
     from pathlib import Path
 
-    name, tool, path = request.core.module.loc.source.name, command[0], find_tool(command[0])
-    if not path and needed_for:
-        raise file_error(name, f"{needed_for} needs {tool}, which is not on PATH")
-    if not path:
-        skip_validation(request, f"{tool} is not on PATH")
+    tool, *arguments = command
+    if not (path := find_tool(tool)):
+        raise MissingTool(tool)
+    try:
+        with tempfile.TemporaryDirectory(prefix="gpucc-") as folder:
+            for name, data in inputs.items():
+                Path(folder, name).write_bytes(data)
+            words = [os.path.abspath(path), *arguments]
+            done = subprocess.run(words, cwd=folder, capture_output=True, errors="replace", check=False)
+            output = Path(folder, "output")
+            ran = Ran(output.read_bytes() if output.exists() else b"", (done.stderr + done.stdout).strip())
+    except OSError as problem:
+        raise ToolError(f"cannot run {path}: {problem.strerror}") from None
+    if done.returncode:
+        raise ToolError(f"{tool} rejects the output for {target}: {ran.said or f'exit status {done.returncode}'}")
+    return ran
+
+
+def run_tool(request: Request, command: Sequence[str], data: bytes, needed_for: str = "") -> bytes:
+    """The data is its file `input`. A missing tool is an error if it is `needed_for` something, and else a warning."""
+    try:
+        return run_program(command, {"input": data}, request.core.target.name).output
+    except ToolError as problem:
+        if needed_for or not isinstance(problem, MissingTool):
+            raise file_error(request.core.module.loc.source.name, problem.needed_for(needed_for)) from None
+        skip_validation(request, str(problem))
         return b""
-    with tempfile.TemporaryDirectory(prefix="gpucc-") as folder:
-        Path(folder, "input").write_bytes(data)
-        arguments = [os.path.abspath(path), *command[1:]]
-        done = subprocess.run(arguments, cwd=folder, capture_output=True, errors="replace", check=False)
-        if done.returncode:
-            complaint = (done.stderr + done.stdout).strip() or f"exit status {done.returncode}"
-            raise file_error(name, f"{tool} rejects the output for {request.core.target.name}: {complaint}")
-        output = Path(folder, "output")
-        return output.read_bytes() if output.exists() else b""
 
 
 def skip_validation(request: Request, reason: str) -> None:

@@ -1,18 +1,31 @@
 """`gpucc compile`."""
 
-import os
 from collections.abc import Sequence
 
 import click
 
-from gpucc import backends, batch, job
+from gpucc import batch
 from gpucc.backends.interface import BINARY
 from gpucc.cli.batches import batch_options
 from gpucc.cli.code import code_options
 from gpucc.cli.report import finish, policy_options
-from gpucc.files import STANDARD_STREAM
 from gpucc.options import Options
 from gpucc.outcome import Policy
+from gpucc.plan import DEPFILE, JOINT_KINDS, MLIR, Output, Plan, PlanError, check_places, stem
+
+_KINDS = BINARY, "asm", "llvm", "ir", "reflect", "header", "cubin", *JOINT_KINDS
+_PATH = click.Path(readable=False)  # checks nothing, but completes
+
+
+def _complete_kinds(context: click.Context, parameter: click.Parameter, text: str) -> list[str]:
+    before, comma, last = text.rpartition(",")
+    return [before + comma + kind for kind in _KINDS if kind.startswith(last)]
+
+
+def _complete_targets(context: click.Context, parameter: click.Parameter, text: str) -> list[str]:
+    from gpucc.backends import all_targets, short_names
+
+    return [name for name in (*(target.name for target in all_targets()), *short_names()) if name.startswith(text)]
 
 
 @click.command("compile")
@@ -22,14 +35,28 @@ from gpucc.outcome import Policy
     "targets",
     metavar="TARGET",
     multiple=True,
+    shell_complete=_complete_targets,
     help="Such as sm_90, gfx942, vulkan1.2 or opencl3.0. May be repeated. By default, the input's own targets.",
 )
-@click.option("-o", "output", metavar="FILE", help="The output, for one input and one target; - is standard output.")
-@click.option("--out-dir", metavar="DIR", help="Where to write STEM.TARGET.EXT. By default, the current folder.")
+@click.option("-o", "output", type=_PATH, metavar="FILE", help="The output, if there is one; - is standard output.")
 @click.option(
-    "--emit", metavar="KIND,...", default=BINARY, help="bin (the default), asm, llvm, cubin, ir, reflect or header."
+    "--out-dir", type=_PATH, metavar="DIR", help="Where to write STEM.TARGET.EXT. By default, the current folder."
 )
-@click.option("--reflect", metavar="FILE", help="Write what a host needs in order to launch each kernel, as JSON.")
+@click.option(
+    "--emit",
+    metavar="KIND,...",
+    default=BINARY,
+    shell_complete=_complete_kinds,
+    help="One for each target: bin (default), asm, llvm, ir, reflect, header, cubin. For all: fatbin, bundle, mlir.",
+)
+@click.option(
+    "--reflect", type=_PATH, metavar="FILE", help="Write what a host needs in order to launch each kernel, as JSON."
+)
+@click.option("-MD", "depfiles", is_flag=True, help="Write OUTPUT.d beside each output, for make or ninja.")
+@click.option("-MF", "depfile", type=_PATH, metavar="FILE", help="Write one depfile for all the outputs of one input.")
+@click.option("--save-temps", is_flag=True, help="Keep the core IR, the LLVM IR and the assembly beside the output.")
+@click.option("--report", is_flag=True, help="Show each kernel's registers, spills, memory and occupancy.")
+@click.option("--report-format", type=click.Choice(["table", "json"]), help="Show that report in this form (table).")
 @code_options
 @batch_options
 @policy_options
@@ -40,6 +67,11 @@ def compile_command(
     out_dir: str | None,
     emit: str,
     reflect: str | None,
+    depfiles: bool,
+    depfile: str | None,
+    save_temps: bool,
+    report: bool,
+    report_format: str | None,
     options: Options,
     jobs: int,
     policy: Policy,
@@ -47,44 +79,44 @@ def compile_command(
     """Compile the kernels of each INPUT for each TARGET. An INPUT of - is standard input.
 
     \b
-    gpucc compile saxpy.mlir -t sm_90 -o saxpy.ptx
+    gpucc compile saxpy.mlir -t sm_90 -o saxpy.ptx -MD --report
+    gpucc compile saxpy.mlir -t sm_80 -t sm_90 --emit fatbin -o saxpy.fatbin
     gpucc compile *.mlir -t gfx942 -t vulkan1.2 --emit bin,reflect --out-dir build
     """
     targets, kinds = list(dict.fromkeys(targets)), list(dict.fromkeys(emit.split(",")))
-    if "" in (output, reflect):
-        raise click.UsageError("-o and --reflect need a file name")
-    if output and reflect and os.path.realpath(output) == os.path.realpath(reflect) != os.devnull:
-        raise click.UsageError("-o and --reflect name the same file")
+    if "" in (output, reflect, depfile):
+        raise click.UsageError("-o, --reflect and -MF need a file name")
     if output and out_dir:
         raise click.UsageError("-o and --out-dir cannot be used together")
-    if (output or reflect) and (len(inputs) > 1 or len(targets) > 1):
-        raise click.UsageError("-o and --reflect take one input and one target; use --out-dir and --emit bin,reflect")
+    if options.kernels and MLIR in kinds:
+        raise click.UsageError("--kernel cannot be used with --emit mlir, whose host code may launch any kernel")
     named = {"reflect": reflect} if reflect else {}
     unnamed = [kind for kind in kinds if kind not in named]
     if output and len(unnamed) != 1:
         raise click.UsageError("-o takes one kind of output; use --out-dir for several")
     named |= {unnamed[0]: output} if output else {}
-    plan = job.Plan(targets, list(dict.fromkeys([*kinds, *named])), options, policy, named, out_dir or "")
+    if named and (len(inputs) > 1 or (len(targets) > 1 and any(kind not in JOINT_KINDS for kind in named))):
+        raise click.UsageError("-o and --reflect take one input and one target; use --out-dir and --emit bin,reflect")
+    if depfile and len(inputs) > 1:
+        raise click.UsageError("-MF takes one input; use -MD for several")
+    kinds = list(dict.fromkeys([*kinds, *named]))
+    named |= {DEPFILE: depfile} if depfile else {}
+    shown = report_format or "table" * report
+    plan = Plan(targets, kinds, options, policy, named, out_dir or "", depfiles, save_temps, shown)
     _check_outputs(plan, inputs)
     finish(batch.compile_files(plan, inputs, jobs))
 
 
-def _check_outputs(plan: job.Plan, inputs: Sequence[str]) -> None:
+def _check_outputs(plan: Plan, inputs: Sequence[str]) -> None:
+    """Without -t, only the outputs that the user has named are known yet."""
     stems: dict[str, str] = {}
-    paths = list(plan.named.values())
     for path in inputs:
-        if job.stem(path) in stems:
-            raise click.UsageError(f"{stems[job.stem(path)]} and {path} have one stem, so their outputs would clash")
-        stems[job.stem(path)] = path
-        try:
-            paths += (p for name in plan.targets for p in plan.outputs(path, name, backends.find(name)[0]).values())
-        except LookupError as problem:
-            raise click.UsageError(str(problem)) from None
-    sources = {
-        os.path.realpath(path)
-        for path in (*inputs, *plan.options.link)
-        if path != STANDARD_STREAM and os.path.isfile(path)
-    }
-    for path in paths:
-        if path != STANDARD_STREAM and os.path.realpath(path) in sources:
-            raise click.UsageError(f"the output {path} would overwrite an input")
+        if stem(path) in stems:
+            raise click.UsageError(f"{stems[stem(path)]} and {path} have one stem, so their outputs would clash")
+        stems[stem(path)] = path
+    named = (Output(kind, (), path) for kind, path in plan.named.items())
+    planned = (output for path in inputs for output in plan.outputs(path, plan.targets))
+    try:
+        check_places(planned if plan.targets else named, [*inputs, *plan.options.link])
+    except PlanError as problem:
+        raise click.UsageError(str(problem)) from None

@@ -159,7 +159,7 @@ def test_with_no_target_the_module_says():
 
 
 def with_path(*folders):
-    return {"env": {**os.environ, "PATH": os.pathsep.join(map(str, folders))}}
+    return {"env": {**os.environ, "CUDA_HOME": "", "CUDA_PATH": "", "PATH": os.pathsep.join(map(str, folders))}}
 
 
 def test_validation_and_cubins_use_the_tools_on_path():
@@ -172,7 +172,7 @@ def test_validation_and_cubins_use_the_tools_on_path():
 @pytest.mark.parametrize(("target", "tool"), [("sm_90", "ptxas"), ("vulkan1.2", "spirv-val")])
 def test_validation_says_when_its_tool_is_missing_and_fails_when_that_does(target, tool):
     done = gpucc("compile", "k.mlir", "-t", target, "--validate", "-o", "out", **with_path("bin"))
-    assert done.stderr == f"k.mlir: warning: the output for {target} was not validated: {tool} is not on PATH\n"
+    assert done.stderr.startswith(f"k.mlir: warning: the output for {target} was not validated: {tool} is not on PATH")
     assert (done.returncode, made()) == (0, ["out"])
     os.mkdir("bin")
     Path("bin", tool).write_text("#!/bin/sh\necho it is wrong >&2\nexit 1\n")
@@ -184,7 +184,10 @@ def test_validation_says_when_its_tool_is_missing_and_fails_when_that_does(targe
 
 def test_a_cubin_without_ptxas_is_an_error():
     done = gpucc("compile", "k.mlir", "-t", "sm_90", "--emit", "cubin", **with_path("none"))
-    assert (done.returncode, done.stderr) == (1, "k.mlir: error: --emit cubin needs ptxas, which is not on PATH\n")
+    assert done.returncode == 1
+    assert re.fullmatch(
+        r"k.mlir: error: a cubin needs ptxas, which is not on PATH, .* extra 'nvidia' .*\n", done.stderr
+    )
 
 
 def on_a_terminal(**env):

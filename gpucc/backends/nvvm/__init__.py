@@ -5,6 +5,11 @@ from gpucc.backends.llvm import child
 from gpucc.backends.nvvm.chips import CHIPS, target
 from gpucc.backends.nvvm.libraries import LIBDEVICE
 from gpucc.backends.tools import run_tool
+from gpucc.options import Options
+
+
+def ptxas_command(chip: str, options: Options) -> list[str]:
+    return ["ptxas", f"-arch={chip}", f"-O{options.level}", "input", "-o", "output"]
 
 
 def _emit(request: Request) -> Emitted:
@@ -17,8 +22,8 @@ def _emit(request: Request) -> Emitted:
     if "asm" in outputs:
         outputs[BINARY] = outputs["asm"]
     if assembles:
-        command = "ptxas", f"-arch={request.core.target.name}", f"-O{request.options.level}", "input", "-o", "output"
-        outputs["cubin"] = run_tool(request, command, outputs["asm"], "--emit cubin" * ("cubin" in request.kinds))
+        command = ptxas_command(request.core.target.name, request.options)
+        outputs["cubin"] = run_tool(request, command, outputs["asm"], "a cubin" * ("cubin" in request.kinds))
     return Emitted(outputs)
 
 

@@ -1,0 +1,99 @@
+"""Code objects once they are made: what their metadata says, and clang's offload bundles."""
+
+import re
+import struct
+from collections.abc import Mapping
+from typing import Any
+
+from gpucc.backends.formats import Format, Reflection
+from gpucc.backends.interface import BINARY
+from gpucc.backends.resources import Multiprocessor, Resources
+from gpucc.backends.rocdl import elf
+from gpucc.backends.rocdl.chips import CHIPS
+from gpucc.backends.rocdl.libraries import CODE_OBJECT_VERSION, ROCM
+from gpucc.ir.numbers import align_up
+from gpucc.options import Options
+
+Metadata = Mapping[str, Any]
+
+_NOTE = struct.Struct("<III")  # the sizes of its name and its content, and its type
+
+_MAGIC = b"__CLANG_OFFLOAD_BUNDLE__"
+_COUNT, _ENTRY = struct.Struct("<Q"), struct.Struct("<QQQ")  # an entry's offset, its size and that of its id
+_HOST = "host-x86_64-unknown-linux-gnu-"  # an empty entry that the bundler wants, and HIP passes over on any host
+_ALIGNMENT = 4096  # of each code object
+
+# For a SIMD: its waves, its vector registers for each lane of the default wave, and the step in which they are given.
+_SIMDS = {
+    "gfx90[89c]": (10, 256, 4),
+    "gfx9(0a|42|50)": (8, 512, 8),
+    "gfx101.": (20, 1024, 8),
+    "gfx103.|gfx110[23]|gfx115[023]": (16, 1024, 16),
+    "gfx110[01]|gfx1151|gfx120.": (16, 1536, 24),
+}
+
+
+def metadata(code_object: bytes) -> Metadata:
+    """It is a code object's only note."""
+    import msgpack
+
+    (note,) = (section.data for section in elf.read(code_object)[1] if section.type == elf.SHT_NOTE)
+    name_size, size, _ = _NOTE.unpack_from(note)
+    found: Metadata = msgpack.unpackb(note[_NOTE.size + align_up(name_size, 4) :][:size])
+    return found
+
+
+def multiprocessor(chip: str, lanes: int, is_paired: bool) -> Multiprocessor:
+    """From gfx10 on, a compute unit has two SIMDs, and a block may spread over a pair of units."""
+    ((waves, registers, step),) = (sizes for chips, sizes in _SIMDS.items() if re.fullmatch(chips, chip))
+    is_gfx9, units, widening = chip.startswith("gfx9"), 1 + is_paired, lanes // CHIPS[chip].wave_size
+    return Multiprocessor(
+        lanes,
+        simds=4 if is_gfx9 else 2 * units,
+        waves=waves,
+        blocks=16 * units,  # one for each barrier
+        registers=registers // widening,
+        register_step=step // widening,
+        shared=CHIPS[chip].shared * units,
+        shared_step=1280 if chip == "gfx950" else 512,
+        scalar_registers=800 if is_gfx9 else None,
+        counts_lone_waves=False,
+    )
+
+
+def resources(kernel: Metadata, chip: str) -> Resources:
+    return Resources(
+        multiprocessor(chip, kernel[".wavefront_size"], bool(kernel.get(".workgroup_processor_mode"))),
+        registers=kernel[".vgpr_count"],
+        spilled_bytes=4 * (kernel[".vgpr_spill_count"] + kernel[".sgpr_spill_count"]),
+        shared_bytes=kernel[".group_segment_fixed_size"],
+        private_bytes=kernel[".private_segment_fixed_size"],
+        scalar_registers=kernel[".sgpr_count"],
+        dynamic_stack=bool(kernel.get(".uses_dynamic_stack")),
+    )
+
+
+def _measure(code_object: bytes, chip: str, options: Options) -> dict[str, Resources]:
+    return {kernel[".name"]: resources(kernel, chip) for kernel in metadata(code_object)["amdhsa.kernels"]}
+
+
+def _bundle(chips: Mapping[str, Mapping[str, bytes]], blame: str) -> bytes:
+    """An entry's id ends in the features that its code object asks for, by which HIP chooses too."""
+    objects = [outputs[BINARY] for outputs in chips.values()]
+    entries = {_HOST: b"", **{"hipv4-" + metadata(data)["amdhsa.target"]: data for data in objects}}
+    header, body = _MAGIC + _COUNT.pack(len(entries)), b""
+    start = align_up(len(header) + sum(_ENTRY.size + len(id) for id in entries), _ALIGNMENT)
+    for id, data in entries.items():
+        body = body.ljust(align_up(len(body), _ALIGNMENT), b"\0")
+        header += _ENTRY.pack(start + len(body), len(data), len(id)) + id.encode()
+        body += data
+    return header.ljust(start, b"\0") + body
+
+
+def _describe(code_object: bytes, reflection: Reflection, options: Options) -> str:
+    flags = ", flags = {no_wave64}" * (reflection["subgroup_size"] != 64)
+    target = f'O = {options.level}, chip = "{reflection["target"]}", abi = "{CODE_OBJECT_VERSION}"{flags}'
+    return f"#rocdl.target<{target}>, bin"
+
+
+FORMAT = Format(_describe, _measure, _bundle, ROCM)

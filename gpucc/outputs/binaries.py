@@ -1,0 +1,141 @@
+"""`--emit mlir`: the input with a `gpu.binary` in place of each `gpu.module`."""
+
+import json
+import re
+from collections import defaultdict
+from collections.abc import Callable, Mapping, Sequence
+
+from gpucc import backends
+from gpucc.backends.attached import attached_targets, own_targets, target_name
+from gpucc.backends.formats import format_of
+from gpucc.backends.interface import BINARY
+from gpucc.diagnostics import Report, error
+from gpucc.dialects import lookup
+from gpucc.dialects.gpu.kernels import is_kernel
+from gpucc.frontend.printer import print_module
+from gpucc.ir.attributes import Opaque, SymbolRef, attribute_text, quoted
+from gpucc.ir.nodes import Op, symbol_table, walk
+from gpucc.names import Namespace
+from gpucc.options import Options
+from gpucc.outputs.launches import Entry, fit_launches
+from gpucc.passes.outline import outline
+from gpucc.passes.rewriter import with_body
+from gpucc.target import Target
+
+Compile = Callable[[Op, str, Options], Mapping[str, bytes]]  # gives a module's binary and reflection for a target
+
+_HANDLER, _SELECT = "offloadingHandler", "#gpu.select_object"
+_HOST_INDEX_BITS = 64
+
+
+def with_binaries(module: Op, targets: Sequence[str], options: Options, compile: Compile, warn: Report) -> bytes:
+    """With no targets, each `gpu.module` has its own."""
+    others = targets or list(attached_targets(module))
+    module = outline(module, backends.find(others[0])[1]._replace(index_bits=_HOST_INDEX_BITS), options)
+    if not any(op.name == "gpu.module" and _kernels(op) for op in walk(module)):
+        raise error(module.loc, "there is no kernel to compile: expected a gpu.func marked 'kernel', or a gpu.launch")
+    embedder = _Embedder(module, bool(targets), options, compile, warn)
+    return print_module(embedder.host(module, others)).encode(errors="surrogateescape")
+
+
+def _kernels(device: Op) -> list[Op]:
+    return [op for op in walk(device) if is_kernel(op)]
+
+
+def _argument_names(module: Op) -> set[str]:
+    return {arg.name for kernel in _kernels(module) if kernel.regions[0] for arg in kernel.body.args}
+
+
+class _Embedder:
+    def __init__(self, module: Op, has_targets: bool, options: Options, compile: Compile, warn: Report) -> None:
+        self._has_targets, self._options, self._compile, self._warn = has_targets, options, compile, warn
+        self._argument_names = _argument_names(module)
+
+    def host(self, module: Op, targets: Sequence[str]) -> Op:
+        """`targets` are for the `gpu.module`s that name none."""
+        targets = self._own_targets(module) or targets
+        launches: dict[str, list[Op]] = defaultdict(list)
+        for op in (op for top in module.body.ops if not top.spec.is_symbol_table for op in walk(top)):
+            if op.name == "gpu.launch_func":
+                launches[op.props["kernel"].path[0]].append(op)
+        ops, entries = list[Op](), dict[tuple[str, ...], Entry]()
+        for op in module.body.ops:
+            if op.name != "gpu.module":
+                ops.append(self.host(op, targets) if op.name == "builtin.module" else op)
+            elif _kernels(op):  # else nothing can launch it
+                binary, kernels = self._binary(module, op, launches[op.symbol], self._own_targets(op) or targets)
+                ops.append(binary)
+                entries |= {(op.symbol, name): entry for name, entry in kernels.items()}
+        return with_body(
+            module, [op if op.spec.is_symbol_table else fit_launches(op, entries, self._warn) for op in ops]
+        )
+
+    def _own_targets(self, module: Op) -> list[str]:
+        return [] if self._has_targets else own_targets(module)
+
+    def _binary(
+        self, host: Op, device: Op, launches: Sequence[Op], targets: Sequence[str]
+    ) -> tuple[Op, dict[str, Entry]]:
+        """Also gives how to launch each kernel of the object that is selected."""
+        targets = list(dict.fromkeys(targets))
+        names = _common_names(device, [backends.find(name)[1] for name in targets])
+        part, options = _part(host, device, launches, names), self._options_for(device)
+        objects, reflections = [], []
+        for target in targets:
+            build = self._compile(part, target, options)
+            reflections.append(json.loads(build["reflect"]))
+            about = format_of(target).describe(build[BINARY], reflections[-1], options)
+            objects.append(Opaque(f"#gpu.object<{about} = {quoted(build[BINARY].decode(errors='surrogateescape'))}>"))
+        handler, selected = device.props.get(_HANDLER), 0
+        if not handler or attribute_text(handler).startswith(_SELECT):
+            selected = targets.index(_selected(device)) if handler and not self._has_targets else 0
+            handler = Opaque(f"{_SELECT}<{selected}>" if selected else _SELECT)
+        binary = Op(
+            lookup("gpu.binary"), device.loc, props={"sym_name": device.symbol, _HANDLER: handler, "objects": objects}
+        )
+        kernels = {kernel["name"]: kernel for kernel in reflections[selected]["kernels"]}
+        is_shader = "Shader" in reflections[selected].get("requires", ())
+        return binary, {old: Entry(kernels[new], is_shader) for old, new in names.items()}
+
+    def _options_for(self, device: Op) -> Options:
+        """An argument that --set names need only be in some module."""
+        elsewhere = self._argument_names - _argument_names(device) if self._options.fixed else ()
+        fixed = tuple(p for p in self._options.fixed if p[0].isdecimal() or p[0].removeprefix("%") not in elsewhere)
+        return self._options._replace(fixed=fixed)
+
+
+def _common_names(device: Op, targets: Sequence[Target]) -> dict[str, str]:
+    """For each kernel a name that all the targets allow, since a launch has one name for all the objects."""
+    namespace, names = Namespace(symbol_table(device)), {}
+    for kernel in filter(is_kernel, device.body.ops):
+        name = kernel.symbol
+        while rewritten := [new for target in targets if (new := target.entry_name(name)) != name]:
+            name = rewritten[0]
+        names[kernel.symbol] = name if name == kernel.symbol else namespace.claim(name)
+    return names
+
+
+def _part(host: Op, device: Op, launches: Sequence[Op], names: Mapping[str, str]) -> Op:
+    """A module of just that device code, and of the launches that may fix its block sizes."""
+    ops = []
+    for op in device.body.ops:
+        if op.spec.is_symbol_table and _kernels(op):
+            raise op.error("has kernels that no host can launch, since it is inside a gpu.module")
+        ops.append(op.with_parts({"sym_name": names[op.symbol]}) if is_kernel(op) else op)
+    renamed = [
+        Op(op.spec, op.loc, op.operands, (), {**op.props, "kernel": SymbolRef((device.symbol, names[name]))})
+        for op in launches
+        if (name := op.props["kernel"].path[-1]) in names
+    ]
+    return with_body(host, [with_body(device, ops), *renamed])
+
+
+def _selected(device: Op) -> str:
+    """The target that the module's `#gpu.select_object` asks for."""
+    choice = attribute_text(device.props[_HANDLER]).removeprefix(_SELECT).strip()[1:-1].strip() or "0"
+    attributes, position = device.props.get("targets", []), re.fullmatch(r"(\d+)(\s*:.*)?", choice)
+    if position and int(position[1]) < len(attributes):
+        choice = attribute_text(attributes[int(position[1])])
+    if (name := target_name(choice)) not in own_targets(device):
+        raise device.error("selects an object that is none of its targets")
+    return str(name)

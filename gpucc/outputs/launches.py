@@ -1,0 +1,105 @@
+"""Makes each `gpu.launch_func` name its kernel and pass its parameters as the binary has them.
+
+Upstream's lowering passes a memref as a whole descriptor, and any other value as it is. Where a kernel takes something
+else, the launch gets one scalar for each parameter.
+"""
+
+from collections.abc import Mapping, Sequence
+from itertools import groupby, product
+from typing import Any, NamedTuple
+
+from gpucc.diagnostics import Report, diagnose
+from gpucc.ir.attributes import SymbolRef
+from gpucc.ir.nodes import Op, Value, types_of, walk
+from gpucc.ir.signature import SEGMENTS
+from gpucc.ir.types import INDEX, MemRefType, VectorType
+from gpucc.passes.builder import Values
+from gpucc.passes.rewriter import Rewriter
+
+Param = Mapping[str, Any]
+
+
+class Entry(NamedTuple):
+    kernel: Mapping[str, Any]  # its reflection
+    is_shader: bool  # whose buffers the runtime binds, by their positions
+
+
+Entries = Mapping[tuple[str, ...], Entry]  # by the symbol that the input launches
+
+
+def fit_launches(root: Op, entries: Entries, warn: Report) -> Op:
+    """Leaves the op as it is if its launches already fit."""
+    unfit = {}
+    for op in walk(root):
+        if op.name == "gpu.launch_func" and (entry := entries.get(path := op.props["kernel"].path)):
+            if entry.is_shader:
+                _check_shader(op, entry, warn)
+            if entry.kernel["name"] != path[-1] or not all(_fits(entry, params) for params in _by_argument(entry)):
+                unfit[op] = entry
+    if unfit and root.name != "func.func":
+        raise next(iter(unfit)).error("must be inside a function")
+    return _Fitter(root, unfit).run() if unfit else root
+
+
+def _by_argument(entry: Entry) -> list[list[Param]]:
+    return [list(params) for _, params in groupby(entry.kernel["params"], lambda param: param.get("arg"))]
+
+
+def _fits(entry: Entry, params: Sequence[Param]) -> bool:
+    """Whether upstream passes an argument as these parameters."""
+    role = params[0]["role"]
+    return entry.is_shader or role == "allocated" or (role == "value" and "dim" not in params[0])
+
+
+def _check_shader(launch: Op, entry: Entry, warn: Report) -> None:
+    needs = {
+        "push constants": any("push_offset" in param for param in entry.kernel["params"]),
+        "specialization constants": entry.kernel["dynamic_shared"] or not entry.kernel["block_size"],
+    }
+    if lacking := " and ".join(what for what, is_needed in needs.items() if is_needed):
+        message = f"'{launch.loc.op_name}' needs {lacking}, which upstream's Vulkan runtime does not set"
+        warn(diagnose("warning", launch.loc, message))
+
+
+class _Fitter(Rewriter):
+    def __init__(self, function: Op, launches: Mapping[Op, Entry]) -> None:
+        super().__init__(function, 64)  # the host's index
+        self._launches = launches
+
+    def visit(self, op: Op) -> None:
+        if not (entry := self._launches.get(op)):
+            return self.copy(op)
+        groups = {slot.name: self.get_all(op.group(slot.name)) for slot in op.spec.signature.operands}
+        given, passed = groups["args"], list[Value]()
+        for params in _by_argument(entry):
+            if "arg" not in params[0]:  # dynamic shared memory, whose size the runtime puts here
+                passed.append(self.const(0))
+            elif params[0]["arg"] >= len(given):
+                raise op.error("passes fewer arguments than its kernel takes")
+            else:
+                value = given[params[0]["arg"]]
+                passed += [value] if _fits(entry, params) else self._scalars(op, value, params)
+        groups["args"] = passed
+        kernel = SymbolRef((op.props["kernel"].path[0], entry.kernel["name"]))
+        props = {**op.props, "kernel": kernel, SEGMENTS: tuple(map(len, groups.values()))}
+        operands = [value for group in groups.values() for value in group]
+        return self.bind(op.results, self.create(op.name, operands, types_of(op.results), props, attrs=op.attrs))
+
+    def _scalars(self, launch: Op, value: Value, params: Sequence[Param]) -> Values:
+        type = value.type
+        if isinstance(type, VectorType) and params[0]["role"] == "value":
+            places = product(*map(range, type.shape))
+            return [self.value("vector.extract", [value], type.element, static_position=place) for place in places]
+        if not isinstance(type, MemRefType) or params[0]["role"] != "data":
+            raise launch.error(f"passes {type} where its kernel takes another type")
+        return [self._field(value, param["role"], param.get("dim", 0)) for param in params]
+
+    def _field(self, memref: Value, role: str, dim: int) -> Value:
+        if role == "data":
+            return self.value("memref.extract_aligned_pointer_as_index", [memref], INDEX)
+        if role == "size":
+            return self.value("memref.dim", [memref, self.const(dim)], INDEX)
+        type, rank = memref.memref, len(memref.memref.shape)
+        types = [MemRefType((), type.element, None, type.memory_space), *[INDEX] * (1 + 2 * rank)]
+        _, offset, *rest = self.create("memref.extract_strided_metadata", [memref], types)
+        return offset if role == "offset" else rest[rank + dim]

@@ -1,0 +1,75 @@
+"""`--report`: what each kernel takes, as a table or as JSON."""
+
+import json
+import math
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from gpucc.backends.formats import format_of
+from gpucc.backends.interface import BINARY
+from gpucc.backends.resources import Resources
+from gpucc.backends.tools import ToolError
+from gpucc.diagnostics import Diagnostic, Place, Report
+from gpucc.plan import Plan
+
+FORMAT = 1
+_ASSUMED_THREADS = 256  # in a block whose size the launch chooses
+_MEASURED = "registers", "scalar_registers", "spilled_bytes", "shared_bytes", "private_bytes", "dynamic_stack"
+_HEADINGS = "kernel", "registers", "spilled", "shared", "private", "threads", "occupancy", "limited by"
+
+Facts = dict[str, Any]
+
+
+def report(file: str, target: str, builds: Sequence[Mapping[str, bytes]], plan: Plan, warn: Report) -> str:
+    kernels, chip = [], target
+    for build in builds:
+        reflection = json.loads(build["reflect"])
+        chip = reflection["target"]
+        try:
+            measured = format_of(target).measure(build[BINARY], chip, plan.options)
+        except ToolError as problem:
+            warn([Diagnostic("warning", Place(file), f"the report for {chip} has gaps: {problem}")])
+            measured = {}
+        kernels += [_facts(kernel, measured.get(kernel["name"])) for kernel in reflection["kernels"]]
+    if plan.report == "json":
+        return json.dumps({"format": FORMAT, "file": file, "target": chip, "kernels": kernels}) + "\n"
+    return f"{_shown(file)}, {chip}:\n{_table([_HEADINGS, *map(_row, kernels)])}"
+
+
+def _facts(kernel: Facts, taken: Resources | None) -> Facts:
+    facts = {key: kernel[key] for key in ("name", "block_size", "dynamic_shared")}
+    if not taken:
+        return facts | dict.fromkeys((*_MEASURED, "occupancy")) | {"shared_bytes": kernel["shared_bytes"]}
+    threads = math.prod(kernel["block_size"] or [_ASSUMED_THREADS])
+    share, blocks, limited_by = taken.occupancy(threads)
+    occupancy = {"share": round(share, 4), "threads": threads, "blocks": blocks, "limited_by": limited_by}
+    return facts | {key: getattr(taken, key) for key in _MEASURED} | {"occupancy": occupancy}
+
+
+def _row(facts: Facts) -> list[str]:
+    def cell(key: str, more: object = False) -> str:
+        return "-" if facts[key] is None else f"{facts[key]}{'+' if more else ''}"
+
+    occupancy, block = facts["occupancy"], facts["block_size"]
+    return [
+        _shown(facts["name"]),
+        cell("registers") + (f"v {facts['scalar_registers']}s" if facts["scalar_registers"] is not None else ""),
+        cell("spilled_bytes"),
+        cell("shared_bytes", facts["dynamic_shared"]),
+        cell("private_bytes", facts["dynamic_stack"]),
+        str(math.prod(block)) if block else f"if {occupancy['threads']}" if occupancy else "-",
+        f"{occupancy['share']:.0%}" if occupancy else "-",
+        occupancy["limited_by"].replace("_", " ") if occupancy and occupancy["share"] < 1 else "-",
+    ]
+
+
+def _table(rows: Sequence[Sequence[str]]) -> str:
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    return "".join(
+        f"  {'  '.join([name.ljust(widths[0]), *map(str.rjust, numbers, widths[1:]), limit])}\n"
+        for name, *numbers, limit in rows
+    )
+
+
+def _shown(name: str) -> str:
+    return name if name.isprintable() else ascii(name)
