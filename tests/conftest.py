@@ -2,6 +2,7 @@ import pytest
 
 pytest.register_assert_rewrite("tests.support")
 
+from tests.support import gpu  # noqa: E402
 from tests.support.compiler import BACK_ENDS  # noqa: E402
 from tests.support.devices import Device  # noqa: E402
 from tests.support.interpreter import Interpreter  # noqa: E402
@@ -10,16 +11,37 @@ INTERPRETER = "interpreter", 0
 OPTIMISED = [(target, 3) for target in BACK_ENDS]
 # Unoptimised code keeps its calls and generic pointers; the other versions lack something that the usual ones have.
 VARIANTS = [("sm_75", 0), ("gfx1100", 0), ("vulkan1.1", 0), ("vulkan1.3", 3), ("opencl1.2", 3)]
+GPU = [(kind, 3) for kind in gpu.KINDS]
+DEVICES = {  # for each fixture, what it stands for without --gpu and with it
+    "back_end": (OPTIMISED, GPU),  # one of each
+    "device": ([*OPTIMISED, INTERPRETER], GPU),
+    "any_device": ([*OPTIMISED, *VARIANTS, INTERPRETER], [*GPU, *((kind, 0) for kind in gpu.KINDS)]),
+}
 
 
-def device_fixture(params):
-    @pytest.fixture(params=params, ids=lambda param: "{}-O{}".format(*param))
+def pytest_addoption(parser):
+    parser.addoption("--gpu", action="store_true", help="run just the tests that launch kernels, on this machine's GPU")
+
+
+def pytest_generate_tests(metafunc):
+    for name in DEVICES.keys() & metafunc.fixturenames:
+        params = DEVICES[name][metafunc.config.getoption("gpu")]
+        metafunc.parametrize(name, params, indirect=True, ids=lambda param: "{}-O{}".format(*param))
+
+
+def pytest_collection_modifyitems(config, items):
+    if config.getoption("gpu"):
+        items[:] = [item for item in items if DEVICES.keys() & item.fixturenames]
+
+
+def device_fixture():
+    @pytest.fixture
     def fixture(request, tmp_path):
-        return Interpreter() if request.param == INTERPRETER else Device(*request.param, tmp_path)
+        if request.param == INTERPRETER:
+            return Interpreter()
+        return (gpu.Gpu if request.config.getoption("gpu") else Device)(*request.param, tmp_path)
 
     return fixture
 
 
-back_end = device_fixture(OPTIMISED)  # one of each
-device = device_fixture([*OPTIMISED, INTERPRETER])
-any_device = device_fixture([*OPTIMISED, *VARIANTS, INTERPRETER])
+back_end, device, any_device = (device_fixture() for _ in DEVICES)

@@ -19,7 +19,7 @@ from gpucc.reflection import reflect
 from gpucc.runtime.interpreter import Settings, interpret
 from gpucc.runtime.launch import Launch, dense
 from tests.differential.generator import generate, module_text
-from tests.support import drivers, tools
+from tests.support import drivers, gpu, tools
 from tests.support.compiler import Compiled, load
 from tests.support.devices import Device, build, validate
 from tests.support.launch_file import LaunchFile
@@ -76,6 +76,22 @@ def compare(programs, folder):
             if what := _difference(expected[program], results):
                 is_excused = way != "as core" and _blames_intel(device, program, expected[program], what)
                 found.append(Disagreement(program.seed, f"{target} -O{level} {way}", what, is_excused))
+    return found
+
+
+def compare_on_gpu(programs):
+    found = []
+    for program in programs:
+        expected, text = _interpret_source(program), module_text([program])
+        sizes = {"blocks": program.grid, "threads": program.block, "dynamic_shared": program.dynamic_shared}
+        for device in (gpu.Gpu(kind, level) for kind in gpu.KINDS for level in (0, 3)):
+            try:
+                results = device.run(text, *program.arguments().values(), **sizes)
+            except AssertionError as problem:
+                results = problem
+            if what := _difference(expected, results):
+                found.append(Disagreement(program.seed, f"{device.kind} -O{device.level} on {device.name}", what))
+    gpu.close()
     return found
 
 

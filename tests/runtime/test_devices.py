@@ -1,17 +1,10 @@
 """The launchers, on the CPU drivers and on a stand-in for NVIDIA's. Each driver lives in a process of its own."""
 
 import gc
-import multiprocessing
-import os
 import re
 import sys
-import tempfile
-import time
-from concurrent.futures import ProcessPoolExecutor
 from ctypes.util import find_library
-from functools import cache, cached_property
 from pathlib import Path
-from typing import NamedTuple
 from unittest import mock
 
 import numpy as np
@@ -21,36 +14,12 @@ from gpucc.runtime import devices
 from gpucc.runtime.devices import DeviceError, open_device
 from gpucc.runtime.devices.builds import KEPT, Builds
 from gpucc.runtime.devices.device import Candidate, Rank
-from gpucc.runtime.launch import Launch, Memory, dense
+from gpucc.runtime.launch import Memory, dense
 from tests.support import drivers, tools
-from tests.support.compiler import compile_text, kernel
+from tests.support.compiler import kernel
+from tests.support.driver_process import Driver, describe, opened
 
 # In the driver's process
-
-opened = cache(open_device)
-
-
-def describe(kind, **variables):
-    with mock.patch.dict(os.environ, variables):
-        device = open_device(kind)
-    return device.name, device.target, device.subgroup_size
-
-
-class Done(NamedTuple):
-    seconds: float
-    wall: float
-    args: list
-    printed: str = ""
-
-
-def launch_there(kind, binary, reflection, launch):
-    start = time.perf_counter()
-    seconds = opened(kind).launch(binary, reflection, launch)
-    return Done(seconds, time.perf_counter() - start, launch.args)
-
-
-def print_to(path):
-    os.dup2(os.open(path, os.O_WRONLY | os.O_APPEND), 1)
 
 
 def close_devices():
@@ -143,44 +112,6 @@ def build_options(correctly_rounded, *args):
 
 
 # In this process
-
-
-class Driver:
-    def __init__(self, kind, environment):
-        self.kind = kind
-        self._output = tempfile.NamedTemporaryFile("r")  # noqa: SIM115
-        self._pool = ProcessPoolExecutor(1, multiprocessing.get_context("spawn"))
-        with mock.patch.dict(os.environ, environment):
-            self.call(print_to, self._output.name)
-
-    def __enter__(self):
-        return self
-
-    def __exit__(self, *_):
-        self._pool.shutdown()
-        self._output.close()
-
-    def call(self, function, *args, **options):
-        return self._pool.submit(function, *args, **options).result(timeout=120)
-
-    def printed(self):
-        return self._output.read()
-
-    @cached_property
-    def target(self):
-        return self.call(describe, self.kind)[1]
-
-    def prepare(self, text, *args, threads=1, blocks=1, dynamic_shared=0, target=None, **options):
-        compiled = compile_text(text, target or self.target, "bin", **options)
-        grid, block = ((sizes, 1, 1) if isinstance(sizes, int) else sizes for sizes in (blocks, threads))
-        return compiled.outputs["bin"], compiled.reflection, Launch(grid, block, dynamic_shared, args)
-
-    def launch(self, *prepared):
-        self.printed()
-        return self.call(launch_there, self.kind, *prepared)._replace(printed=self.printed())
-
-    def run(self, *args, **options):
-        return self.launch(*self.prepare(*args, **options))
 
 
 @pytest.fixture(scope="module")

@@ -52,12 +52,12 @@ class LaunchFile:
                 buffer = self.buffers[id(args[param["arg"]])]
                 entry = BUFFER, param.get("binding", 0), buffer.start, pages(buffer.owner.nbytes) + GUARD
             else:
-                value, start = self._value(param), values_start + 8 * i
+                value, start = self.value(param), values_start + 8 * i
                 self.data[start : start + len(value)] = value
                 entry = VALUE, param.get("push_offset", 0), start, len(value)
             PARAM.pack_into(self.data, HEADER.size + PARAM.size * i, *entry)
 
-    def _value(self, param):
+    def value(self, param):
         role, value, size = param["role"], self.args[param["arg"]], SIZES[param["type"]]
         if role == "value" and "dim" in param:  # an element of a vector, which is given as a tuple
             value = value[param["dim"]]
