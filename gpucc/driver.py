@@ -80,5 +80,5 @@ def compile_module(
         from gpucc.header import write_header
 
         gathered = run_passes(module, ["gather"], core.target, lambda name, result: None, options, warn)
-        outputs["header"] = write_header(core, gathered, emitted, back_end.extensions[BINARY], None)
+        outputs["header"] = write_header(core, gathered, emitted, back_end.extensions[BINARY], options.header_prefix)
     return {kind: outputs[kind] for kind in kinds}

@@ -20,6 +20,7 @@ class Options(NamedTuple):
     fixed: tuple[tuple[str, str], ...] = ()  # for --set: a scalar argument's name or position, and its value
     features: tuple[str, ...] = ()  # each as +NAME or -NAME
     subgroup_size: int | None = None
+    header_prefix: str | None = None  # what the names in a header begin with
 
     @property
     def promotes(self) -> bool:
