@@ -80,12 +80,14 @@ class _Maker:
         if self._plan.options.device_libs:
             with _blaming(self._module.loc):
                 check_places(self._outputs, self._libraries([name for o in self._outputs for name in o.targets]))
-        return {output.path: self._make(output) for output in self._outputs}
+        made = {output.path: self._make(output) for output in self._outputs}
+        return {path: data for path, data in made.items() if data}  # a target that no kernel has leaves no temporaries
 
     def report(self, target: str) -> str:
         from gpucc.outputs.report import report
 
-        return report(self._name, target, self._builds(target), self._plan, self._warn)
+        builds = self._builds(target)
+        return report(self._name, target, builds, self._plan, self._warn) if builds else ""
 
     def _make(self, output: Output) -> bytes:
         kind, targets = output.kind, output.targets

@@ -9,7 +9,7 @@ from gpucc import backends
 from gpucc.backends.attached import attached_targets, own_targets, target_name
 from gpucc.backends.formats import format_of
 from gpucc.backends.interface import BINARY
-from gpucc.diagnostics import Report, error
+from gpucc.diagnostics import Report
 from gpucc.dialects import lookup
 from gpucc.dialects.gpu.kernels import is_kernel
 from gpucc.frontend.printer import print_module
@@ -33,7 +33,7 @@ def with_binaries(module: Op, targets: Sequence[str], options: Options, compile:
     others = targets or list(attached_targets(module))
     module = outline(module, backends.find(others[0])[1]._replace(index_bits=_HOST_INDEX_BITS), options)
     if not any(op.name == "gpu.module" and _kernels(op) for op in walk(module)):
-        raise error(module.loc, "there is no kernel to compile: expected a gpu.func marked 'kernel', or a gpu.launch")
+        compile(module, others[0], options)  # which refuses it, as for any output
     embedder = _Embedder(module, bool(targets), options, compile, warn)
     return print_module(embedder.host(module, others)).encode(errors="surrogateescape")
 

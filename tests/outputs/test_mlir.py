@@ -7,6 +7,9 @@ from pathlib import Path
 
 import pytest
 
+from gpucc.backends.spirv import module, spv
+from gpucc.backends.spirv.grammar import ENUMS
+from gpucc.options import Options
 from tests.support import tools
 from tests.support.compiler import kernel, load
 
@@ -157,6 +160,12 @@ def test_each_module_has_its_own_targets_unless_the_command_names_some(compile):
     assert "gpu.module" not in lowered("k.binary.mlir")
     text = compile("k.mlir", "--emit", "mlir", "-t", "opencl3.0", "-t", "vulkan1.3", "-o", "-")
     assert set(binaries(text).values()) == {"v1.0 v1.6"}
+
+
+def test_upstream_knows_every_capability_and_extension_by_our_name():
+    requires = [*ENUMS["Capability"], *dict.fromkeys(name for name, _ in module._EXTENSIONS.values())]
+    about = spv.FORMAT.describe(b"\3\2#\7\0\6\1\0", {"requires": requires}, Options())
+    assert binaries(f'gpu.binary @b [#gpu.object<{about} = "">]') == {"b": "v1.6"}
 
 
 def test_a_constant_launch_fixes_the_block_size_and_options_reach_each_module(compile):
