@@ -1,7 +1,6 @@
 """Many inputs: goes on with the rest when one fails, and gives the outcomes in the order of the inputs."""
 
 import os
-import sys
 from collections.abc import Callable, Generator, Sequence
 from contextlib import suppress
 from functools import partial
@@ -62,11 +61,7 @@ def compile_files(plan: Plan, paths: Sequence[str], jobs: int) -> Batch:
             with suppress(OSError):  # the compilation will meet it again, and report it
                 backends.find(name)[0].prepare()
 
-    if len(paths) > 1 and (child := sys.modules.get("gpucc.backends.llvm.child")):
-        import atexit
-        from importlib import reload
-
-        atexit._run_exitfuncs()  # only workers compile, and they must not share this process's LLVM child
-        reload(child)
+    for name in plan.targets if len(paths) > 1 else ():  # only workers compile
+        backends.find(name)[0].release()
     files.protect([*paths, *plan.options.link])
     return Batch(partial(compile_file, plan), paths, plan.policy, jobs, prepare, plan.folder or os.curdir)

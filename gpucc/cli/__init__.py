@@ -5,17 +5,20 @@ import sys
 from contextlib import suppress
 from itertools import pairwise
 
+from gpucc.cli.signals import stopping_cleanly
+
 
 def main() -> None:
     gc.disable()  # nearly all that a compilation allocates lives to its end
-    if sys.argv[1:2] == ["compile"]:
-        _prepare_back_ends(sys.argv[2:])
-    from gpucc.cli.group import group
+    with stopping_cleanly():
+        if sys.argv[1:2] == ["compile"]:
+            _prepare_back_ends(sys.argv[2:])
+        from gpucc.cli.group import group
 
-    try:
-        group(prog_name="gpucc")
-    finally:
-        gc.freeze()  # or Python would search it all for cycles on the way out
+        try:
+            group(prog_name="gpucc")
+        finally:
+            gc.freeze()  # or Python would search it all for cycles on the way out
 
 
 def _prepare_back_ends(words: list[str]) -> None:

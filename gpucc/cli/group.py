@@ -7,7 +7,6 @@ from typing import Any
 import click
 
 from gpucc import __version__, files
-from gpucc.cli.signals import stopping_cleanly
 from gpucc.cli.words import WORDS, expand
 
 _COMMANDS = ["compile", "verify", "opt", "run", "targets", "doctor", "completion"]
@@ -18,12 +17,11 @@ class _Commands(click.Group):
     """Each is in the module of its name, which is imported when it is wanted."""
 
     def main(self, *args: Any, **options: Any) -> Any:
-        with stopping_cleanly():
-            try:
-                return super().main(*args, **options)
-            except OSError as problem:  # of printing help or a table: all else has been caught
-                files.discard(1)
-                sys.exit(f"gpucc: error: {problem.strerror}")
+        try:
+            return super().main(*args, **options)
+        except OSError as problem:  # of printing help or a table: all else has been caught
+            files.discard(1)
+            sys.exit(f"gpucc: error: {problem.strerror}")
 
     def list_commands(self, context: click.Context) -> list[str]:
         return _COMMANDS

@@ -65,7 +65,11 @@ def opt_command(
     promotion: Options,
     policy: Policy,
 ) -> None:
-    """Parse and check INPUT, run passes on it, and print it. An INPUT of - is standard input."""
+    """Parse and check INPUT, run passes on it, and print it. An INPUT of - is standard input.
+
+    \b
+    gpucc opt saxpy.mlir -p lower,simplify
+    """
     from gpucc.frontend.printer import print_module
 
     def after(name: str, module: Op) -> None:

@@ -35,7 +35,11 @@ def _shown(fact: object) -> str:
 @click.argument("names", metavar="[TARGET]...", nargs=-1)
 @click.option("--json", "as_json", is_flag=True, help="Write a list of objects.")
 def targets_command(names: Sequence[str], as_json: bool) -> None:
-    """List the targets, or the named ones, with their limits for one kernel."""
+    """List the targets, or the named ones, with their limits for one kernel.
+
+    \b
+    gpucc targets sm_90 gfx942 --json
+    """
     try:
         targets = [backends.find(name)[1] for name in names] or backends.all_targets()
     except LookupError as problem:

@@ -1,68 +1,108 @@
-"""Keeps LLVM in a child process, because it ends its process on whatever it cannot compile."""
+"""Keeps LLVM in child processes, because it ends its process on whatever it cannot compile.
+
+A child does one job at a time, and ends when its pipe closes. `subprocess` would take longer to import than a small
+kernel takes to compile.
+"""
 
 import atexit
 import marshal
 import os
 import signal
-import subprocess
 import sys
-import tempfile
 from contextlib import suppress
-from functools import cache
 from typing import Any
 
 from gpucc.diagnostics import InternalError
 
 Answer = dict[str, bytes] | tuple[str, str, str]  # the outputs, or the arguments of the worker's Refusal
 
+_WORKER = os.path.join(os.path.dirname(__file__), "worker.py")
+
 
 class _Child:
     def __init__(self) -> None:
-        self._log = tempfile.TemporaryFile()  # noqa: SIM115 - `stop` closes it
-        command = sys.executable, "-P", os.path.join(os.path.dirname(__file__), "worker.py")
-        self.process = subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=self._log)
+        (jobs, self._jobs), (self._answers, answers), (self._log, log) = os.pipe(), os.pipe(), os.pipe()
+        os.set_blocking(log, False)  # it is read only after a death, so what does not fit must be lost
+        try:
+            self.pid = os.posix_spawn(
+                sys.executable,
+                [sys.executable, "-P", "-S", _WORKER, *sys.path],
+                os.environ,
+                file_actions=[(os.POSIX_SPAWN_DUP2, end, number) for number, end in enumerate((jobs, answers, log))],
+                setpgroup=0,  # Ctrl-C is for the parent to answer
+            )
+        except OSError:
+            self.close()
+            raise
+        finally:
+            for end in jobs, answers, log:
+                os.close(end)
         atexit.register(self.stop)
 
     def ask(self, job: tuple[Any, ...]) -> Answer:
-        assert self.process.stdin and self.process.stdout
         try:
-            marshal.dump(job, self.process.stdin)
-            self.process.stdin.flush()
-            answer: Answer = marshal.load(self.process.stdout)
+            with open(self._jobs, "wb", closefd=False) as jobs, open(self._answers, "rb", closefd=False) as answers:
+                marshal.dump(job, jobs)
+                jobs.flush()
+                answer: Answer = marshal.load(answers)
         except (OSError, EOFError):
             raise InternalError(self._last_words()) from None
         return answer
 
     def _last_words(self) -> str:
-        status = self.process.wait()
-        self._log.seek(0)
-        said = " ".join(self._log.read(1000).decode(errors="replace").splitlines()[:3])[:300]
+        status, self.pid = os.waitstatus_to_exitcode(os.waitpid(self.pid, 0)[1]), 0
+        said = " ".join(os.read(self._log, 1000).decode(errors="replace").splitlines()[:3])[:300]
         how = signal.strsignal(-status) if status < 0 else f"exit status {status}"
         return f"LLVM died ({how}){said and ': '}{said}"
 
-    def stop(self) -> None:
+    def close(self) -> None:
         atexit.unregister(self.stop)
-        with suppress(OSError), self._log, self.process:
-            self.process.kill()
+        for end in self._jobs, self._answers, self._log:
+            os.close(end)
+
+    def stop(self) -> None:
+        self.close()
+        if self.pid:
+            with suppress(ProcessLookupError, ChildProcessError):  # a caller may reap children, or ignore SIGCHLD
+                os.kill(self.pid, signal.SIGKILL)
+                os.waitpid(self.pid, 0)
 
 
-@cache
-def _child() -> _Child:
-    return _Child()
+_idle: list[_Child] = []
+
+
+def _disown() -> None:
+    while _idle:
+        _idle.pop().close()
+
+
+os.register_at_fork(after_in_child=_disown)
 
 
 def start() -> None:
-    _child()
+    """Has one load, unless one is idle."""
+    if not _idle:
+        _idle.append(_Child())
+
+
+def stop() -> None:
+    """Ends those that are idle."""
+    while _idle:
+        _idle.pop().stop()
 
 
 def run(
     text: str, triple: str, chip: str, features: str, level: int, kinds: list[str], linking: tuple[object, ...] = ()
 ) -> Answer:
-    """After a death, the next job gets a new child."""
-    child = _child()
+    """Each thread takes a child for itself. After a death, the next job gets a new one."""
     try:
-        return child.ask((text, triple, chip, features, level, kinds, linking))
+        child = _idle.pop()
+    except IndexError:
+        child = _Child()
+    try:
+        answer = child.ask((text, triple, chip, features, level, kinds, linking))
     except BaseException:
-        _child.cache_clear()
         child.stop()
         raise
+    _idle.append(child)
+    return answer

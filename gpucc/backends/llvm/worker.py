@@ -1,14 +1,23 @@
 """The program that runs LLVM: it answers each job on its standard input, until that ends.
 
-It is run by its path and imports nothing of gpucc's, so that it loads while its parent is parsing.
+It is run by its path and imports nothing of gpucc's, so that it loads while its parent is parsing. Its arguments are
+the parent's `sys.path`, which spares it Python's own search for packages.
 """
 
+import _thread
+import gc
 import marshal
 import os
 import re
+import resource
+import select
 import sys
-from contextlib import suppress
 from typing import Any
+
+if __name__ == "__main__":
+    gc.disable()
+    sys.path = sys.argv[1:]
+    sys.tracebacklimit = 0  # the parent shows only the first lines of a complaint
 
 from llvmlite import binding
 
@@ -97,11 +106,19 @@ def compile_job(
     return outputs
 
 
-def main() -> None:
-    with suppress(ImportError):  # only Unix has core dumps
-        import resource
+def _end_with_parent() -> None:
+    """Or a large job would go on for minutes."""
+    watch = select.poll()
+    watch.register(0, select.POLLHUP)
+    watch.poll()
+    os._exit(0)
 
-        resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+
+def main() -> None:
+    resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+    _thread.start_new_thread(_end_with_parent, ())
+    gc.freeze()
+    gc.enable()
     answers = os.fdopen(os.dup(1), "wb")
     os.dup2(2, 1)  # whatever LLVM prints must not pass for an answer
     binding.initialize_all_targets()
@@ -116,7 +133,4 @@ def main() -> None:
 
 
 if __name__ == "__main__":
-    try:
-        main()
-    except Exception as problem:
-        sys.exit(f"{type(problem).__name__}: {problem}")
+    main()

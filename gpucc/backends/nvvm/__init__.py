@@ -34,5 +34,6 @@ BACK_END = BackEnd(
     extensions={BINARY: "ptx", "asm": "ptx", "llvm": "ll", "cubin": "cubin"},
     emit=_emit,
     prepare=child.start,
+    release=child.stop,
     with_libraries=LIBDEVICE.extend,
 )

@@ -31,5 +31,6 @@ BACK_END = BackEnd(
     extensions={BINARY: "hsaco", "asm": "s", "llvm": "ll"},
     emit=_emit,
     prepare=child.start,
+    release=child.stop,
     with_libraries=ROCM.extend,
 )
