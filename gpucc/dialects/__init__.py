@@ -1,7 +1,7 @@
 """The op table, as `frontend.table.Table` describes it.
 
 Each dialect is a module with a list `OPS`, and may have `GRAMMARS` and `ATTRIBUTE_CHECKS`. It is imported when the
-input first uses it.
+input first uses it. The ops of those in `PARTLY_READ` have modules apart, so that an attribute does not load them.
 """
 
 import re
@@ -17,14 +17,22 @@ from gpucc.ir.signature import NO_TENSORS
 from gpucc.names import did_you_mean
 
 DIALECTS = ("affine", "arith", "builtin", "cf", "func", "gpu", "index", "math", "memref", "scf", "ub", "vector")
+PARTLY_READ = {
+    **{dialect: f"vendor.{dialect}" for dialect in ("amdgpu", "nvgpu", "nvvm", "rocdl")},
+    "async": "host.tasks",
+    "complex": "host.complex_numbers",
+    "llvm": "host.llvm",
+}
+LOWERED = "device code that is already lowered to the llvm dialect is out of scope for gpucc"
 
+_WITH_ATTRIBUTES = {**{name: name for name in (*DIALECTS, "llvm", "nvgpu", "nvvm", "rocdl")}, "async": "host.tasks"}
 _ON_TENSORS = r"(tensor|bufferization|sparse_tensor|linalg|tosa)\..*"
 _SPARSE_LIBRARY = r"gpu\.(\w*(sp_?mat|dn_tensor|csr|csc|coo|bsr)|spmv|spmm|sddmm|spgemm)\w*"
 
 
 @cache
 def ops_of(dialect: str) -> dict[str, OpDef]:
-    return {spec.name: spec for spec in import_module(f"{__name__}.{dialect}").OPS}
+    return {spec.name: spec for spec in import_module(f"{__name__}.{PARTLY_READ.get(dialect, dialect)}").OPS}
 
 
 class _UnknownOp(LookupError):
@@ -37,18 +45,22 @@ class _UnknownOp(LookupError):
             return f": {NO_TENSORS}"
         if re.fullmatch(_SPARSE_LIBRARY, name):
             return ": the sparse-library ops are out of scope for gpucc"
+        if dialect in PARTLY_READ:
+            reason = "gpucc reads only the common ops of " + dialect + f", and {LOWERED}" * (dialect == "llvm")
+            return f": {reason}{did_you_mean(name, ops_of(dialect), 0.9)}"
         if hint := did_you_mean(name, ops_of(dialect), 0.85) if dialect in DIALECTS else "":
             return hint
         everything = [known for other in DIALECTS for known in ops_of(other)]
         elsewhere = [known for known in everything if known.partition(".")[2] == rest]
         hint = f"; did you mean '{elsewhere[0]}'?" if len(elsewhere) == 1 else did_you_mean(name, everything, 0.8)
-        return hint if dialect in DIALECTS else f": gpucc reads the dialects {', '.join(DIALECTS)}{hint}"
+        read = f"{', '.join(DIALECTS)}, and parts of {', '.join(sorted(PARTLY_READ))}"
+        return hint if dialect in DIALECTS else f": gpucc reads the dialects {read}{hint}"
 
 
 @cache
 def lookup(name: str) -> OpDef:
     dialect = name.partition(".")[0]
-    if dialect not in DIALECTS or name not in ops_of(dialect):
+    if dialect not in (*DIALECTS, *PARTLY_READ) or name not in ops_of(dialect):
         raise _UnknownOp(name)
     return ops_of(dialect)[name]
 
@@ -62,7 +74,7 @@ def old_op(name: str) -> OldOp | None:
 
 @cache
 def _module(dialect: str) -> ModuleType | None:
-    return import_module(f"{__name__}.{dialect}") if dialect in (*DIALECTS, "nvvm", "rocdl") else None
+    return import_module(f"{__name__}.{_WITH_ATTRIBUTES[dialect]}") if dialect in _WITH_ATTRIBUTES else None
 
 
 def grammars(dialect: str) -> Mapping[str, Grammar] | None:
@@ -70,5 +82,6 @@ def grammars(dialect: str) -> Mapping[str, Grammar] | None:
 
 
 def check_attribute(op: Op, name: str) -> None:
-    if check := getattr(_module(name.partition(".")[0]), "ATTRIBUTE_CHECKS", {}).get(name):
+    dialect = name.partition(".")[0]  # llvm's are on many a file that has no other use for it, and have no checks
+    if dialect != "llvm" and (check := getattr(_module(dialect), "ATTRIBUTE_CHECKS", {}).get(name)):
         check(op, name)

@@ -35,6 +35,8 @@ _STACK_FRAMES = (
     "func.func",
     "gpu.func",
     "gpu.launch",
+    "llvm.func",
+    "async.execute",
     "memref.alloca_scope",
     "scf.for",
     "scf.forall",

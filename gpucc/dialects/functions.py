@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from gpucc.diagnostics import counted
 from gpucc.frontend.formats import Draft
@@ -19,13 +19,17 @@ PROPS = {"sym_name": NAME, "function_type": FUNCTION_TYPE, "arg_attrs": DICTIONA
 VISIBILITIES = ("public", "private", "nested")
 
 
-def parse_list(p: Parser, draft: Draft, attrs: str, named: bool = False) -> tuple[list[Argument], list[Type]]:
-    """Parses `(%name: type {attributes}, ...)`. Unless `named`, all the names may be left out."""
+def parse_list(
+    p: Parser, draft: Draft, attrs: str, named: bool = False, skip: Callable[[], bool] = bool
+) -> tuple[list[Argument], list[Type]]:
+    """Parses `(%name: type {attributes}, ...)`. Unless `named`, all names may be left out. `skip` may take an item."""
     arguments: list[Argument] = []
     types: list[Type] = []
     dictionaries: list[dict[str, Attribute]] = []
 
     def item() -> None:
+        if skip():
+            return
         if named or arguments or (not types and p.at_use()):
             arguments.append(p.argument())
         types.append(arguments[-1].type if arguments else p.type())

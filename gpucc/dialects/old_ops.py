@@ -37,6 +37,7 @@ RENAMED = {
     **_moved("func", "func call call_indirect builtin.func=func"),
     **_moved("scf", "loop.for=for loop.if=if loop.parallel=parallel loop.yield=yield loop.terminator=yield"),
     **_moved("vector", "splat=broadcast vector.splat=broadcast"),
+    **{f"gpu.device_async_{name}": f"nvgpu.device_async_{name}" for name in ("copy", "create_group", "wait")},
     "vector.extractelement": "vector.extract",
     "vector.insertelement": "vector.insert",
     "affine.terminator": "affine.yield",

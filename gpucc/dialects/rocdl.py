@@ -1,4 +1,4 @@
-"""Of the `rocdl` dialect, gpucc checks only these attributes. The empty name lets all others pass."""
+"""The attributes of the `rocdl` dialect that gpucc checks. The empty name lets all others pass."""
 
 from gpucc.dialects.targets import refuse_kernel_mark, target_faults
 from gpucc.frontend.attribute_parser import AttributeParser

@@ -31,6 +31,7 @@ def target_faults(p: AttributeParser, *more_strings: str) -> Iterator[tuple[str,
 
 
 def refuse_kernel_mark(op: Op, name: str) -> None:
-    raise op.error(
-        f"cannot have the attribute {name}, which is for an llvm.func: a kernel is a gpu.func marked 'kernel'"
-    )
+    if op.name != "llvm.func":
+        raise op.error(
+            f"cannot have the attribute {name}, which is for an llvm.func: a kernel is a gpu.func marked 'kernel'"
+        )

@@ -18,6 +18,7 @@ from gpucc.ir.types import (
     INDEX,
     SCALARS,
     BaseMemRefType,
+    ComplexType,
     Extent,
     FloatType,
     FunctionType,
@@ -193,7 +194,12 @@ class AttributeParser(Lexer):
             return named
         if token in ("memref", "vector", "tensor"):
             return self._shaped_type()
-        if token in ("tuple", "complex"):
+        if token == "complex":
+            self.expect(token, "<")
+            type = ComplexType(self.type())
+            self.expect(">")
+            return type
+        if token == "tuple":
             return OpaqueType(f"{self.advance()}<{join_types(self.enclosed('<', self.type))}>")
         if token == "none" or token in FLOAT_BITS:
             return (OpaqueType if token == "none" else FloatType)(self.advance())
@@ -210,7 +216,7 @@ class AttributeParser(Lexer):
         shape, scalable = self.shape(kind)
         element_start, element = self.start, self.type()
         is_scalar = element.bits > 0 or element is INDEX or element.text[0] == "!"
-        is_compound = isinstance(element, VectorType | BaseMemRefType) or element.text.startswith("complex")
+        is_compound = isinstance(element, VectorType | BaseMemRefType | ComplexType)
         if not is_scalar and (kind == "vector" or not is_compound):
             raise self.error(f"a {kind} cannot hold {element}", element_start)
         options = self.separated(self._option) if kind != "vector" and self.accept(",") else []

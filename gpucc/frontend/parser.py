@@ -224,7 +224,8 @@ class Parser(AttributeParser):
         if self.accept("<"):
             start, properties = self.start, self.dictionary()
             self.expect(">")
-            for name in [name for name in properties if name not in properties_of(draft.spec)]:
+            known = properties if draft.spec.is_open else properties_of(draft.spec)
+            for name in [name for name in properties if name not in known]:
                 self.warn(f"'{draft.spec.name}' has no property '{name}' in MLIR 22, so it is ignored", start)
                 del properties[name]
         if self.token == "(":

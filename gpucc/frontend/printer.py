@@ -90,7 +90,8 @@ class Printer:
     def op(self, op: Op) -> str:
         if op.spec.is_isolated:
             self._suffixes.clear()
-        text = self._generic_op(op) if self._generic else op.name + compiled(op.spec).show(self, op)
+        is_generic = self._generic or op.spec.syntax == "generic"
+        text = self._generic_op(op) if is_generic else op.name + compiled(op.spec).show(self, op)
         return self._results(op) + (text.removeprefix("builtin.") if op.spec.is_symbol_table else text)
 
     def _generic_op(self, op: Op) -> str:

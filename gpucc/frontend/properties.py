@@ -243,8 +243,9 @@ class FlagSet(Enum):
 
     required = False
 
-    def __init__(self, cases: str, form: str) -> None:
+    def __init__(self, cases: str, form: str, separator: str = ", ") -> None:
         super().__init__(f"none {cases}", form)
+        self._separator = separator
 
     def _flags(self, words: list[str]) -> tuple[str, ...]:
         return tuple(case for case in self.cases[1:] if case in words)
@@ -254,16 +255,18 @@ class FlagSet(Enum):
         return self._flags(words) if words else None
 
     def encode(self, value: tuple[str, ...]) -> Attribute:
-        return super().encode(", ".join(value) or "none")
+        return super().encode(self._separator.join(value) or "none")
 
     def parse(self, p: AttributeParser) -> tuple[str, ...]:
         p.expect("<")
-        words = p.separated(lambda: Enum.parse(self, p))
+        words = [Enum.parse(self, p)]
+        while p.accept(self._separator.strip()):
+            words.append(Enum.parse(self, p))
         p.expect(">")
         return self._flags(words)
 
     def show(self, value: tuple[str, ...]) -> str:
-        return f"<{', '.join(value) or 'none'}>"
+        return f"<{self._separator.join(value) or 'none'}>"
 
 
 def _instance_of(description: str, kind: type) -> Property:

@@ -8,9 +8,9 @@ from gpucc.ir.nodes import Block, Op, Region, Value
 
 def successor_operands(op: Op) -> list[Sequence[Value]]:
     """What a branch passes to each of its successors."""
-    if op.name == "cf.br":
+    if op.name.endswith(".br"):
         return [op.operands]
-    if op.name == "cf.cond_br":
+    if op.name.endswith(".cond_br"):
         return [op.group("trueDestOperands"), op.group("falseDestOperands")]
     groups, cases, start = [op.group("defaultOperands")], op.group("caseOperands"), 0
     for size in op.props["case_operand_segments"]:

@@ -1,15 +1,23 @@
 """Immutable objects of which equal ones are identical, so that comparing and hashing them costs nothing."""
 
+from _thread import RLock
 from collections.abc import Hashable
 from typing import Any
+from weakref import WeakValueDictionary
 
-_instances: dict[tuple[type, tuple[Hashable, ...]], Any] = {}
+# Weak, or a program that goes on calling gpucc.compile would keep every type that it has ever named.
+_instances: WeakValueDictionary[tuple[type, tuple[Hashable, ...]], Any] = WeakValueDictionary()
+_adding = RLock()
 
 
 class _Interning(type):
     def __call__(cls, *arguments: Hashable) -> Any:
         key = cls, arguments
-        return _instances.get(key) or _instances.setdefault(key, super().__call__(*arguments))
+        if known := _instances.get(key):
+            return known
+        new = super().__call__(*arguments)
+        with _adding:
+            return _instances.setdefault(key, new)
 
 
 class Interned(metaclass=_Interning):

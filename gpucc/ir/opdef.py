@@ -29,6 +29,7 @@ class Trait(enum.Enum):
     AFFINE_SCOPE = enum.auto()  # the values at the top of its regions are affine symbols
     CHECKED_LAST = enum.auto()  # its check comes after those of the ops inside it, and may rely on them
     FORWARDS = enum.auto()  # only hands values on, so that one value can be replaced by several
+    OPEN = enum.auto()  # has more properties than gpucc names, which are kept as attributes
 
 
 class OpDef:
@@ -70,6 +71,7 @@ class OpDef:
         self.is_affine_scope = Trait.AFFINE_SCOPE in traits
         self.is_checked_last = Trait.CHECKED_LAST in traits
         self.forwards = Trait.FORWARDS in traits
+        self.is_open = Trait.OPEN in traits
 
     @cached_property
     def signature(self) -> Signature:

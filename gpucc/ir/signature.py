@@ -14,12 +14,15 @@ from typing import NamedTuple
 from gpucc.diagnostics import counted
 from gpucc.ir.nodes import Op, Value, types_of
 from gpucc.ir.types import (
+    COPY_TOKEN,
+    F32,
     I1,
     I32,
     I64,
     INDEX,
     TOKEN,
     BaseMemRefType,
+    ComplexType,
     FunctionType,
     IntegerType,
     MemRefType,
@@ -34,7 +37,15 @@ SEGMENTS = "operandSegmentSizes"  # the property that sizes the operand groups, 
 
 NO_TENSORS = "tensors are out of scope for gpucc: bufferize them to memrefs first"
 
-FIXED: dict[str, Type] = {"index": INDEX, "i1": I1, "i32": I32, "token": TOKEN}
+FIXED: dict[str, Type] = {
+    "index": INDEX,
+    "i1": I1,
+    "i32": I32,
+    "i64": I64,
+    "f32": F32,
+    "token": TOKEN,
+    "copies": COPY_TOKEN,
+}
 
 
 def _is_lanes(type: Type) -> bool:
@@ -44,6 +55,8 @@ def _is_lanes(type: Type) -> bool:
 CLASSES: dict[str, tuple[str, Callable[[Type], bool]]] = {
     "any": ("of any type", lambda t: True),
     "int": ("an integer or index", lambda t: t.is_int),
+    "word": ("i32 or f32", lambda t: t in (I32, F32)),
+    "pointer": ("an !llvm.ptr", lambda t: t.scalar.text.startswith("!llvm.ptr")),
     "size": ("index, i32 or i64", lambda t: t in (INDEX, I32, I64)),
     "number": ("an integer or a float", lambda t: t.is_float or isinstance(t, IntegerType)),
     "scalar": ("an integer, index or float", lambda t: t.bits > 0 or t is INDEX),
@@ -56,6 +69,7 @@ CLASSES: dict[str, tuple[str, Callable[[Type], bool]]] = {
     ),
     "floats": ("a float, or a vector of floats", lambda t: t.scalar.is_float),
     "lanes": ("an integer or a float, or a vector of them with one fixed dimension", _is_lanes),
+    "complex": ("a complex number of floats", lambda t: isinstance(t, ComplexType) and t.part.is_float),
     "function": ("a function", lambda t: isinstance(t, FunctionType)),
     "array": ("a vector with a dimension", lambda t: isinstance(t, VectorType) and bool(t.shape)),
     "vector": ("a vector", lambda t: isinstance(t, VectorType)),
@@ -69,6 +83,7 @@ CLASSES: dict[str, tuple[str, Callable[[Type], bool]]] = {
 DERIVATIONS: dict[str, Callable[[Type], Type]] = {
     "": lambda t: t,
     "element": lambda t: t.element if isinstance(t, BaseMemRefType | VectorType) else t,
+    "part": lambda t: t.part if isinstance(t, ComplexType) else t,
     "bool": lambda t: t.with_scalar(I1),
 }
 
@@ -92,6 +107,7 @@ def _slot(text: str) -> Slot:
 
 class Signature:
     def __init__(self, text: str) -> None:
+        self.text = text
         operands, _, results = text.partition("->")
         self.operands = [_slot(word) for word in operands.split()]
         self.results = [_slot(word) for word in results.split()]

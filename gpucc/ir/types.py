@@ -45,10 +45,21 @@ class FloatType(Type):
 
 
 class OpaqueType(Type):
-    """A type that gpucc only carries along: another dialect's, a tuple, a complex number, `none`."""
+    """A type that gpucc only carries along: another dialect's, a tuple, `none`."""
 
     def __init__(self, text: str) -> None:
         self.text = text
+
+
+class ComplexType(Type):
+    def __init__(self, part: Type) -> None:
+        self.part, self.text = part, f"complex<{part}>"
+
+
+class CopyTokenType(Type):
+    """Stands for asynchronous copies into workgroup memory, and holds nothing."""
+
+    text = "!nvgpu.device.async.token"
 
 
 class FunctionType(Type):
@@ -222,6 +233,7 @@ INDEX = IndexType()
 I1, I8, I16, I32, I64 = map(integer, (1, 8, 16, 32, 64))
 F16, BF16, F32, F64 = map(FloatType, ("f16", "bf16", "f32", "f64"))
 TOKEN = OpaqueType("!gpu.async.token")
+COPY_TOKEN = CopyTokenType()
 
 # The scalar types that kernels can compute with.
 INTEGERS: tuple[Type, ...] = (I8, I16, I32, I64, INDEX)

@@ -5,7 +5,7 @@ from functools import lru_cache
 from importlib import import_module
 from typing import NamedTuple
 
-from gpucc.core import ATOMICS, COLLECTIVES, PROMOTE, REINTERPRET, Core
+from gpucc.core import ATOMICS, COLLECTIVES, INTRINSIC, PROMOTE, REINTERPRET, Core
 from gpucc.diagnostics import Report
 from gpucc.ir.nodes import Op, walk
 from gpucc.ir.types import Type, VectorType, is_narrow
@@ -30,6 +30,12 @@ def _ops(*names: str) -> Need:
 
 def _types(test: Callable[[Type], bool]) -> Need:
     return lambda module: any(map(test, _contents(module)[1]))
+
+
+def _is_foreign(module: Op) -> bool:
+    names, types = _contents(module)
+    has_ops = any(name.startswith(("amdgpu.", "async.", "llvm.", "nvgpu.", "nvvm.", "rocdl.")) for name in names)
+    return has_ops or any(type.text.startswith(("!llvm.", "!nvgpu.")) for type in types)
 
 
 def _marks_an_argument(module: Op) -> bool:
@@ -74,6 +80,12 @@ PIPELINE = (
         _ops("gpu.all_reduce"),
     ),
     Pass(
+        "lowered",
+        "vendor.modules.refuse_lowered_kernels",
+        "refuses the kernels that are already in the llvm dialect",
+        _ops("llvm.func"),
+    ),
+    Pass(
         "gather", "gather.gather", "keeps just the kernels and what they use, and settles their names and block sizes"
     ),
     Pass(
@@ -85,6 +97,12 @@ PIPELINE = (
     ),
     Pass(
         "lower", "lower.lower", "turns affine, index, switches and parallel loops into simpler ops", stands_alone=True
+    ),
+    Pass(
+        "vendor",
+        "vendor.lower_vendor_ops",
+        "turns asynchronous copies and vendors' own ops into intrinsics and portable ops",
+        _is_foreign,
     ),
     Pass(
         "promote",
@@ -101,6 +119,12 @@ PIPELINE = (
         _ops("memref.alloc", "memref.realloc", "memref.dealloc"),
     ),
     Pass("buffers", "buffers.place_buffers", "turns attributions and workgroup allocations into globals and allocas"),
+    Pass(
+        "align",
+        "vendor.modules.align_globals",
+        "aligns the buffers whose addresses intrinsics may take",
+        _ops(INTRINSIC),
+    ),
     Pass(
         "inline",
         "inline.inline",

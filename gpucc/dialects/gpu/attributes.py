@@ -5,7 +5,7 @@ from gpucc.frontend.properties import I32_ARRAY, AngledEnum, Enum
 from gpucc.frontend.table import Grammar
 from gpucc.ir.attributes import UNIT, Attribute, Number, Opaque
 from gpucc.ir.nodes import Op
-from gpucc.ir.types import F16, F32, F64, I32, TOKEN, IntegerType, Type
+from gpucc.ir.types import COPY_TOKEN, F16, F32, F64, I32, TOKEN, IntegerType, Type
 
 ON_INTEGERS = ("minui", "minsi", "maxui", "maxsi", "and", "or", "xor")
 ON_FLOATS = ("minnumf", "maxnumf", "minimumf", "maximumf")
@@ -101,6 +101,11 @@ def _anything(p: AttributeParser) -> None:
     p.seek(p.stop)
 
 
+def _old_copy_token(p: AttributeParser) -> Type:
+    p.outdated("'!gpu.device.async.token'", f"'{COPY_TOKEN}'", p.previous_end - len("!gpu.device.async.token"))
+    return COPY_TOKEN
+
+
 def _sparse(p: AttributeParser) -> None:
     raise p.error("the sparse library's types are out of scope for gpucc", p.previous_end)
 
@@ -119,6 +124,7 @@ GRAMMARS: dict[str, Grammar] = {
     "#loop_dim_map": _loop_mapping,
     **dict.fromkeys(("#kernel_metadata", "#kernel_table"), _anything),
     "!async.token": lambda p: TOKEN,
+    "!device.async.token": _old_copy_token,
     "!mma_matrix": _matrix,
     **dict.fromkeys(("!sparse.dntensor_handle", "!sparse.spmat_handle", "!sparse.spgemmop_handle"), _sparse),
 }

@@ -182,10 +182,14 @@ def _check_kernel(op: Op, scope: Scope) -> None:
     if holder.name == "gpu.binary":
         return
     kernel, name = scope.lookup(op, *path, stage=Stage.LAUNCHES), symbol_text(*path)
-    if len(path) != 2 or holder.name != "gpu.module" or not kernels.is_kernel(kernel):
+    if (
+        len(path) != 2
+        or holder.name != "gpu.module"
+        or not (kernels.is_kernel(kernel) or kernels.KERNEL in kernel.attrs)
+    ):
         raise op.error(f"can launch only a kernel of a gpu.module, and {name} is none").note(kernel.loc, "defined here")
     found, wanted = types_of(op.group("args")), kernel.props["function_type"].inputs
-    if found != wanted:
+    if found != wanted and kernel.name != "llvm.func":  # whose memrefs are already taken apart
         problem = op.error(f"passes ({join_types(found)}), but {name} takes ({join_types(wanted)})")
         problem.note(kernel.loc, f"{name} is defined here")
         if kernel.name == "gpu.func":

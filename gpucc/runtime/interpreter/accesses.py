@@ -6,7 +6,7 @@ from functools import reduce
 import numpy as np
 
 from gpucc.core import SPECULATIVE
-from gpucc.diagnostics import CompileError
+from gpucc.diagnostics import CompileError, counted
 from gpucc.dialects.vector.kinds import shape
 from gpucc.ir.nodes import Op, Value
 from gpucc.ir.types import I1, BaseMemRefType, MemRefType
@@ -15,8 +15,8 @@ from gpucc.runtime.interpreter import numbers
 from gpucc.runtime.interpreter.affine import element_number
 from gpucc.runtime.interpreter.buffers import Buffer
 from gpucc.runtime.interpreter.machine import Machine
-from gpucc.runtime.interpreter.races import Access, History, Kind
-from gpucc.runtime.interpreter.values import TRUE, Held, View, marked, merged
+from gpucc.runtime.interpreter.races import Access, Kind
+from gpucc.runtime.interpreter.values import TRUE, Held, View, counting, marked, merged
 from gpucc.runtime.launch import Array
 from gpucc.spaces import Space
 
@@ -76,6 +76,13 @@ class Place:
                     outside = outside & (size != 0)
                 self._forbid(outside, self._enabled, "is out of bounds", self._view.sizes)
 
+    def check_aligned(self, size: int) -> None:
+        """For a run of elements along the first axis. Each buffer is taken to start at a multiple of the size."""
+        if self._m.settings.checked:
+            is_first = counting(len(self._scalars), 0, 1) == 0
+            problem = f"needs an address that is a multiple of {size} bytes"
+            self._forbid(is_first & (self._scalars * self._item % size != 0), self._enabled, problem)
+
     def _forbid(self, where: Array, enabled: Array | None, problem: str, sizes: Sequence[Array] = ()) -> None:
         if (where := where if enabled is None else where & enabled).any():
             block, thread, *found = self._m.first(where, *self._indices, *sizes)
@@ -134,16 +141,31 @@ class Place:
         m = self._m
         if not m.grid or not m.settings.checked or buffer.space in (Space.PRIVATE, Space.CONSTANT):
             return
-        access, histories = Access(self._op, cells, enabled, m.stamps), buffer.histories(m.grid.clock)
+        if buffer.copies:
+            self._check_copies(buffer, kind, cells, enabled, changes)
+        access, histories = Access(self._op, cells, enabled, m.stamps_in(buffer.space)), buffer.histories(m.grid.clock)
         for other in (other for other in _RIVALS[kind] if other in histories):
             rivals = histories[other].rivals(access)
             where = (rivals >= 0) & changes() if changes and other is Kind.WRITE else rivals >= 0
             if (where := where if enabled is None else where & enabled).any():
                 block, thread, cell, stamp = m.first(where, cells, rivals)
                 raise self._race(buffer.describe(cell), (block, thread), kind, m.grid.clock.read(stamp), other)
-        if kind not in histories:
-            histories[kind] = History(m.grid.clock, buffer.storage.size // buffer.unit)
-        histories[kind].add(access)
+        buffer.note(m.grid.clock, kind, access)
+
+    def _check_copies(
+        self, buffer: Buffer, kind: Kind, cells: Array, enabled: Array | None, changes: Callable[[], Array] | None
+    ) -> None:
+        m, early = self._m, (buffer.awaited[cells] > 0) & (changes() if changes else TRUE)
+        if (where := early if enabled is None else early & enabled).any():
+            block, thread, cell = m.first(where, cells)
+            what = f"{kind.value} {buffer.describe(cell)} before the wait for the asynchronous copy into it"
+            copy = next(copy for copy in buffer.copies if (copy.lanes & (copy.cells == cell)).any())
+            *lane, group, groups = m.first(copy.lanes & (copy.cells == cell), copy.group, m.groups)
+            state = (
+                "is in no group yet" if group == groups else f"has {counted(groups - group - 1, 'group')} after its own"
+            )
+            problem = self._op.error(f"{what}, in {m.who(block, thread)}")
+            raise problem.note(copy.op.loc, f"{m.who(*lane)} starts the copy here, and it {state}")
 
     def _race(
         self, what: str, lane: tuple[int, int], kind: Kind, rival: tuple[int, int, Op], other: Kind
@@ -189,7 +211,8 @@ class Place:
         own = cells[0] - buffer.bases // buffer.unit
         return marked(data, np.where(written, 0, self._m.origins(self._op, buffer, own)))
 
-    def write(self, value: Held) -> None:
+    def write(self, value: Held, then: Callable[[Buffer, Array, Array | None], None] | None = None) -> None:
+        """`then` takes each buffer, the cells of it that are written, and where they count."""
         bits = numbers.unsigned(self._m.defined(self._op, value, "a store", self._enabled), self._type)
         for buffer, at, enabled in self._parts(Kind.WRITE):
             typed, cells = (
@@ -201,6 +224,8 @@ class Place:
             if buffer.written is not None:
                 _assign(buffer.written, cells, np.ones(1, bool), enabled)
             self._check_among_lanes(buffer, at, bits, enabled)
+            if then:
+                then(buffer, cells, enabled)
 
     def update(self, change: Callable[[Array, Array], Array], added: Array | None = None) -> Array:
         """An atomic, which lanes do in order. `change` takes some lanes' numbers in the batch, and what they find.

@@ -7,7 +7,7 @@ import numpy as np
 from gpucc.core import WIDEST_ALIGNMENT
 from gpucc.ir.nodes import Op
 from gpucc.ir.numbers import align_up
-from gpucc.runtime.interpreter.races import Clock, History, Kind
+from gpucc.runtime.interpreter.races import Access, Clock, Copy, History, Kind
 from gpucc.runtime.interpreter.values import ZERO
 from gpucc.runtime.launch import Array, Sizes
 from gpucc.spaces import Space
@@ -24,6 +24,8 @@ class Buffer:
         self.freed_by: Op | None = None
         self.is_allocated = False  # so that it may be freed
         self.is_dynamic = False
+        self.copies: list[Copy] = []  # into it, and under way
+        self.awaited = ZERO  # while there are any: for each scalar, how many of them write it
         self._clock: Clock | None = None
         self._histories: dict[Kind, History] = {}
 
@@ -43,6 +45,11 @@ class Buffer:
         if clock is not self._clock:
             self._clock, self._histories = clock, {}
         return self._histories
+
+    def note(self, clock: Clock, kind: Kind, access: Access) -> None:
+        if kind not in (histories := self.histories(clock)):
+            histories[kind] = History(clock, self.storage.size // self.unit)
+        histories[kind].add(access)
 
     def synchronise(self) -> None:
         """Every thread that can see it has passed a barrier."""

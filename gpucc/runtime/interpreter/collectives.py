@@ -13,11 +13,11 @@ from gpucc.runtime.interpreter.arithmetic import combine
 from gpucc.runtime.interpreter.control import run_region
 from gpucc.runtime.interpreter.grid import Grid
 from gpucc.runtime.interpreter.machine import Machine, Results, Rule, coordinates
-from gpucc.runtime.interpreter.values import TRUE, Held, View, mapped, marked, merged, parts, uniform
+from gpucc.runtime.interpreter.values import TRUE, ZERO, Held, View, mapped, marked, merged, parts, uniform
 from gpucc.runtime.launch import Array
 
 
-def _grid(m: Machine, op: Op) -> Grid:
+def grid_of(m: Machine, op: Op) -> Grid:
     if not m.grid:
         raise op.error("runs on the device, so it must be in a kernel")
     return m.grid
@@ -45,28 +45,28 @@ def identify(m: Machine, grid: Grid, name: str, axis: int) -> Array:
 
 
 def _id(m: Machine, op: Op) -> Results:
-    return [identify(m, _grid(m, op), op.name, "xyz".index(op.props.get("dimension", "x")))]
+    return [identify(m, grid_of(m, op), op.name, "xyz".index(op.props.get("dimension", "x")))]
 
 
 # Who takes part
 
 
-def _active(m: Machine) -> Array:
+def active(m: Machine) -> Array:
     return np.broadcast_to(m.here(TRUE), m.shape)
 
 
-def _from(x: Array, threads: Array) -> Array:
+def of_thread(x: Array, threads: Array) -> Array:
     """What another thread of the block has."""
     return x if x.shape[-1] == 1 else np.take_along_axis(x, threads.reshape(*[1] * (x.ndim - 2), *threads.shape), -1)
 
 
-def _require_all(m: Machine, op: Op, span: Array | int, group: str, needed: Array = TRUE) -> None:
+def require_all(m: Machine, op: Op, span: Array | int, group: str, needed: Array = TRUE) -> None:
     """Of each run of so many threads, none is here or all that are needed."""
     if m.mask is None or not m.settings.checked or DIVERGENT in op.attrs:
         return
-    so_far = np.pad(_active(m).cumsum(1), ((0, 0), (1, 0)))
+    so_far = np.pad(active(m).cumsum(1), ((0, 0), (1, 0)))
     first = m.thread - m.thread % span
-    present = _from(so_far, np.minimum(first + span, m.shape[1])) - _from(so_far, first)
+    present = of_thread(so_far, np.minimum(first + span, m.shape[1])) - of_thread(so_far, first)
     if (missing := (present > 0) & ~m.mask & needed).any():
         block, thread, count = m.first(missing, present)
         raise op.error(
@@ -74,10 +74,11 @@ def _require_all(m: Machine, op: Op, span: Array | int, group: str, needed: Arra
         )
 
 
-def _barrier(m: Machine, op: Op) -> Results:
-    grid = _grid(m, op)
-    _require_all(m, op, grid.threads, "block")
-    m.stamps = m.stamps + grid.clock.tick * (1 if m.mask is None else m.mask.any(1, keepdims=True))
+def barrier(m: Machine, op: Op, is_for_all_memory: bool = True) -> Results:
+    grid = grid_of(m, op)
+    require_all(m, op, grid.threads, "block")
+    ticks = grid.clock.tick * (1 if m.mask is None else m.mask.any(1, keepdims=True))
+    m.stamps, m.unfenced = m.stamps + ticks, ZERO if is_for_all_memory else m.unfenced + ticks
     if m.mask is None:
         for view in m.shared.values():
             view.buffers[0].synchronise()
@@ -91,20 +92,20 @@ Join = Callable[[Held, Held, Array], Held]  # takes two values, and the lanes in
 
 def _reduce(m: Machine, value: Held, count: int, stride: int, join: Join) -> Held:
     """Over the lanes that are here in each cluster. It halves them at each step, and in the end all read the first."""
-    present = _active(m)
+    present = active(m)
     for distance in (stride << step for step in range((count - 1).bit_length())):
         partner = np.minimum(m.thread + distance, m.shape[1] - 1)
         joins = (
             (m.thread // stride % (2 * distance // stride) == 0)
             & (m.thread + distance < m.shape[1])
-            & _from(present, partner)
+            & of_thread(present, partner)
         )
-        other = mapped(lambda x: _from(x, partner), value)  # noqa: B023
+        other = mapped(lambda x: of_thread(x, partner), value)  # noqa: B023
         if (both := joins & present).any():
             value = merged(both, join(value, other, both), value)
         value, present = merged(joins & ~present, other, value), present | joins
     first = m.thread - m.thread % (count * stride) + m.thread % stride
-    return mapped(lambda x: _from(x, first), value)
+    return mapped(lambda x: of_thread(x, first), value)
 
 
 def _by_kind(m: Machine, op: Op, count: int, stride: int) -> Results:
@@ -123,8 +124,8 @@ def _by_kind(m: Machine, op: Op, count: int, stride: int) -> Results:
 
 def _all_reduce(m: Machine, op: Op) -> Results:
     """It has barriers inside on every target, but promises none."""
-    threads = _grid(m, op).threads
-    _require_all(m, op, threads, "block")
+    threads = grid_of(m, op).threads
+    require_all(m, op, threads, "block")
     count = 1 << (threads - 1).bit_length()
 
     def join(a: Held, b: Held, lanes: Array) -> Held:
@@ -135,9 +136,9 @@ def _all_reduce(m: Machine, op: Op) -> Results:
 
 
 def _subgroup_reduce(m: Machine, op: Op) -> Results:
-    size = _grid(m, op).subgroup_size
+    size = grid_of(m, op).subgroup_size
     if "uniform" in op.props:
-        _require_all(m, op, size, "subgroup")
+        require_all(m, op, size, "subgroup")
     return _by_kind(m, op, op.props.get("cluster_size", size), op.props.get("cluster_stride", 1))
 
 
@@ -148,11 +149,11 @@ def _read(m: Machine, op: Op, source: Array) -> Held:
     value = m.values[op.operands[0]]
     if isinstance(value, View):
         raise op.error("cannot be run on a memref")
-    return mapped(lambda x: _from(x, np.clip(source, 0, m.shape[1] - 1)), value)
+    return mapped(lambda x: of_thread(x, np.clip(source, 0, m.shape[1] - 1)), value)
 
 
 def _shuffle(m: Machine, op: Op) -> Results:
-    size, mode = _grid(m, op).subgroup_size, op.props.get("mode", "down")
+    size, mode = grid_of(m, op).subgroup_size, op.props.get("mode", "down")
     given = (
         (uniform(op.props[key]) for key in ("offset", "width"))
         if op.name == "gpu.rotate"
@@ -162,7 +163,7 @@ def _shuffle(m: Machine, op: Op) -> Results:
     width = np.clip(np.where(m.here(TRUE), width, width.max()) if width.size > 1 else width, 1, 1 << 16)
     span = 1 << np.ceil(np.log2(width)).astype(int)
     position = m.thread % span
-    _require_all(m, op, span, "subgroup", position < width)
+    require_all(m, op, span, "subgroup", position < width)
     wanted = {"xor": position ^ offset, "up": position - offset, "down": position + offset, "idx": offset}[mode]
     wanted = wanted % width if op.name == "gpu.rotate" else wanted
     found = (wanted >= 0) & (wanted < width)
@@ -171,7 +172,7 @@ def _shuffle(m: Machine, op: Op) -> Results:
 
 
 def _broadcast(m: Machine, op: Op) -> Results:
-    size = _grid(m, op).subgroup_size
+    size = grid_of(m, op).subgroup_size
     if op.operands[1:]:
         return [_read(m, op, m.thread - m.thread % size + m.indices(op, op.operands[1:])[0] % size)]
     first, _ = parts(_reduce(m, m.thread, size, 1, lambda a, b, lanes: a))
@@ -182,7 +183,7 @@ _IDS = "thread_id block_id block_dim grid_dim global_id lane_id subgroup_id subg
 
 RULES: dict[str, Rule] = {
     **dict.fromkeys((*(f"gpu.{name}" for name in _IDS.split()), *CLUSTER_IDS), _id),
-    "gpu.barrier": _barrier,
+    "gpu.barrier": barrier,
     "gpu.all_reduce": _all_reduce,
     "gpu.subgroup_reduce": _subgroup_reduce,
     **dict.fromkeys(("gpu.shuffle", "gpu.rotate"), _shuffle),

@@ -8,6 +8,7 @@ from gpucc.dialects.vector.kinds import shape
 from gpucc.ir.nodes import Op, walk
 from gpucc.ir.types import MemRefType
 from gpucc.passes.descriptors import scalars_in
+from gpucc.passes.rewriter import is_memref
 from gpucc.passes.subgroups.lowering import lanes_needed
 from gpucc.runtime.interpreter.races import Clock
 from gpucc.runtime.launch import Sizes
@@ -50,10 +51,13 @@ class Grid:
             )
         ops = _reached(kernel, symbols)
         needs = (lanes_needed(op) for op in ops if op.name in COLLECTIVES)
+        if products := [op for op in ops if op.name in ("amdgpu.mfma", "amdgpu.wmma")]:
+            from gpucc.dialects.vendor.amdgpu import wave_of
+
+            subgroup_size = max(map(wave_of, products))
         self.subgroup_size = min(max(subgroup_size, *needs, 1), _MOST_THREADS)  # as compiled code has it
-        self.clock = Clock(
-            self.count, self.threads, [op for op in ops if op.name.startswith(("memref.", "vector.", "affine."))]
-        )
+        accesses = [op for op in ops if any(map(is_memref, op.operands))]
+        self.clock = Clock(self.count, self.threads, accesses, any(op.name == "nvvm.bar.warp.sync" for op in ops))
         self._per_batch = max(min(_LANES // self.threads, _SCALARS // self._scalars_per_block(kernel, ops)), 1)
 
     def _scalars_per_block(self, kernel: Op, ops: list[Op]) -> int:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from importlib import import_module
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
@@ -12,10 +13,11 @@ import numpy as np
 from gpucc import limits
 from gpucc.diagnostics import CompileError
 from gpucc.ir.nodes import Block, Op, Value
-from gpucc.ir.types import SCALARS, TOKEN, BaseMemRefType, Type, VectorType, is_narrow
+from gpucc.ir.types import COPY_TOKEN, SCALARS, TOKEN, BaseMemRefType, Type, VectorType, is_narrow
 from gpucc.runtime.interpreter.numbers import held, sized
 from gpucc.runtime.interpreter.values import ZERO, Held, Undefined, View
 from gpucc.runtime.launch import Array, Sizes
+from gpucc.spaces import Space
 
 if TYPE_CHECKING:
     from gpucc.runtime.interpreter.buffers import Buffer
@@ -25,6 +27,16 @@ if TYPE_CHECKING:
 Results = Sequence[Held]
 Rule = Callable[["Machine", Op], Results]
 
+# The files of rules that are imported only when an op needs them, by how the op's name starts.
+_ON_DEMAND: dict[str | tuple[str, ...], str] = {
+    "nvgpu.device_async_": "vendor.copies",
+    ("nvgpu.", "amdgpu.mfma", "amdgpu.wmma"): "vendor.fragments",
+    ("nvvm.", "llvm.extractvalue"): "vendor.nvvm",
+    "amdgpu.raw_buffer_": "vendor.raw_buffers",
+    ("amdgpu.", "rocdl."): "vendor.rocdl",
+}
+
+_PAIRS = ("!llvm.struct<(i32, i1)>", "!llvm.struct<(f32, i1)>")  # which nvvm's ops give
 _ELEMENT_BITS, _THREAD_BITS = 34, 10  # of an origin; the rest number the read
 
 
@@ -39,13 +51,19 @@ class Program:
     """What lasts from one launch to the next."""
 
     def __init__(self, settings: Settings, rules: Mapping[str, Rule]) -> None:
-        self.settings, self.rules = settings, rules
+        self.settings, self.rules = settings, dict(rules)
         self.write: Callable[[bytes], object] = lambda text: None  # takes what is printed
         self.progress: Callable[[int, int], None] = lambda done, blocks: None
         self.timed: Callable[[str, float], None] = lambda kernel, seconds: None
         self.statistics: Statistics | None = None
         self.globals: dict[Op, View] = {}
         self._memo: dict[tuple[object, object], Any] = {}
+
+    def learns(self, name: str) -> bool:
+        """Whether there is a rule for the op after all."""
+        if file := next((file for start, file in _ON_DEMAND.items() if name.startswith(start)), None):
+            self.rules.update(import_module(f"{__package__}.{file}").RULES)
+        return name in self.rules
 
     def once(self, subject: object, compute: Callable[..., Any], *args: object) -> Any:
         """What depends only on the subject, such as a constant's value."""
@@ -71,6 +89,8 @@ class Machine:
         self.values: dict[Value, Held] = {}
         self.shared: dict[object, View] = {}  # in workgroup memory
         self.stamps = grid.clock.start(self.block, self.thread) if grid else ZERO
+        self.unfenced = ZERO  # the part of the stamps that is from barriers for workgroup memory alone
+        self.groups = ZERO  # how many groups of asynchronous copies each lane has made
         self.depth = 0  # of calls
         self._undefined_reads: dict[tuple[Op, str], tuple[int, Buffer]] = {}
 
@@ -82,7 +102,7 @@ class Machine:
         if args:
             values.update(zip(block.args, args, strict=True))
         for op in block.ops[:-1]:
-            if op.name not in rules or self.program.once(op, _foreign_type, op):
+            if not (op.name in rules or self.program.learns(op.name)) or self.program.once(op, _foreign_type, op):
                 raise self._unknown(op)
             values.update(zip(op.results, rules[op.name](self, op), strict=True))
         return self.all(block.terminator.operands)
@@ -104,6 +124,9 @@ class Machine:
         return condition if self.mask is None else condition & self.mask
 
     # Values
+
+    def stamps_in(self, space: Space) -> Array:
+        return self.stamps if self.unfenced is ZERO or space is Space.WORKGROUP else self.stamps - self.unfenced
 
     def all(self, values: Sequence[Value]) -> list[Held]:
         return [self.values[value] for value in values]
@@ -127,6 +150,8 @@ class Machine:
 
     def blank(self, value: Value) -> Held:
         """Anything of its type."""
+        if value.type is COPY_TOKEN:
+            return ZERO
         if isinstance(value.type, BaseMemRefType):
             fields = [ZERO] * getattr(value.type, "rank", 0)
             return View((), ZERO, ZERO, ZERO, fields, fields)
@@ -177,7 +202,7 @@ def _foreign_type(op: Op) -> Type | None:
     for value in (*op.operands, *op.results):
         type = value.type.element if isinstance(value.type, BaseMemRefType) else value.type
         is_number = type.scalar in SCALARS or is_narrow(type.scalar)
-        if not (is_number or type is TOKEN) or (
+        if not (is_number or type in (TOKEN, COPY_TOKEN) or type.text in _PAIRS) or (
             isinstance(type, VectorType) and (type.scalable or math.prod(type.shape) > limits.VECTOR_LENGTH)
         ):
             return type

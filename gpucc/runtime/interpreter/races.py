@@ -4,6 +4,8 @@ Each access leaves a stamp: its block, how many barriers that has passed, its th
 down. For each kind of access an element keeps two: the greatest, and the greatest with block and thread counted
 backwards. If several blocks have been there, those two differ in their block; if one, they are its first and last
 thread since the latest barrier. So if any earlier access is unordered with a new one, one of the two is.
+
+Where a warp can have a barrier of its own, a count of those stands between the thread's warp and its lane.
 """
 
 import enum
@@ -14,6 +16,7 @@ import numpy as np
 from gpucc.ir.nodes import Op
 from gpucc.runtime.launch import Array
 
+_LANE_BITS = 5
 _MOST_PENDING = 1 << 20  # elements
 
 
@@ -26,24 +29,30 @@ class Kind(enum.Enum):
 class Clock:
     """The layout of one launch's stamps."""
 
-    def __init__(self, blocks: int, threads: int, ops: list[Op]) -> None:
+    def __init__(self, blocks: int, threads: int, ops: list[Op], has_warp_barriers: bool) -> None:
         self.ops, self.numbers = ops, {op: number for number, op in enumerate(ops)}
         self._thread_at = len(ops).bit_length()
-        self._barriers_at = self._thread_at + threads.bit_length()
         self._block_at = 63 - blocks.bit_length()
-        self.tick = 1 << self._barriers_at
-        self.backwards = (1 << 63) - (1 << self._block_at) | self.tick - (1 << self._thread_at)
+        thread_bits = max(threads.bit_length(), _LANE_BITS)
+        self._gap = (self._block_at - self._thread_at - thread_bits) // 2 * has_warp_barriers
+        self.tick = 1 << self._thread_at + thread_bits + self._gap
+        self.warp_tick = 1 << self._thread_at + _LANE_BITS
+        self.warp_ticks = self.warp_tick * ((1 << self._gap) - 1)  # the bits that count them
+        self.backwards = (1 << 63) - (1 << self._block_at) | self.tick - (1 << self._thread_at) - self.warp_ticks
 
     def start(self, block: Array, thread: Array) -> Array:
-        return np.asarray(block << self._block_at | thread << self._thread_at)
+        warp, lane = np.divmod(thread, 1 << _LANE_BITS)
+        return np.asarray(block << self._block_at | (warp << self._gap + _LANE_BITS | lane) << self._thread_at)
 
     def are_unordered(self, a: Array, b: Array) -> Array:
+        """Whether the highest bit in which they differ tells who, and not when."""
         apart = a ^ b
-        return np.asarray((apart >= 1 << self._block_at) | (apart < self.tick) & (apart >= 1 << self._thread_at))
+        return np.asarray(apart & self.backwards > apart & ~self.backwards)
 
     def read(self, stamp: int) -> tuple[int, int, Op]:
         """The block, the thread and the op."""
-        thread, number = divmod(stamp % self.tick, 1 << self._thread_at)
+        rest, number = divmod(stamp % self.tick, 1 << self._thread_at)
+        thread = rest >> self._gap + _LANE_BITS << _LANE_BITS | rest % (1 << _LANE_BITS)
         return stamp >> self._block_at, thread, self.ops[number]
 
 
@@ -52,6 +61,15 @@ class Access(NamedTuple):
     cells: Array
     enabled: Array | None
     stamps: Array  # without the op
+
+
+class Copy(NamedTuple):
+    """An asynchronous one, in the lanes that have not yet waited for it."""
+
+    op: Op
+    cells: Array  # of its destination
+    lanes: Array
+    group: Array  # how many its lane had made before
 
 
 class History:

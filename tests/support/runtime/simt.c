@@ -70,6 +70,7 @@ static struct lanes exchange(const void *site, uint64_t members, uint32_t value)
 }
 
 #include "waves.h"
+#include "vendor.h"
 
 // The vendors' other intrinsics: llvm.nvvm.a.b is nvvm_a_b here. One that is missing fails the link.
 
@@ -180,6 +181,7 @@ static void run_block(void) {
     void **top = (void **)(stacks + (size_t)(i + 1) * STACK_BYTES);
     top[-2] = thread_main; // where switch_stack returns to, above its six registers
     threads[i] = (struct thread){.state = READY, .stack_pointer = top - 8, .lane = i % wave_size};
+    under_way[i].count = 0;
     split(i, launch->block, threads[i].id);
   }
   while (run_threads() || complete_wave_ops() || complete_barrier()) continue;
