@@ -1,4 +1,4 @@
-"""Runs gpucc and mlir-opt 22 turn about, each in a new process, and prints what they took. Linux only."""
+"""Runs commands turn about, each in a new process, and prints what they took as rows of a table. Linux only."""
 
 import os
 import re
@@ -11,7 +11,9 @@ from pathlib import Path
 from typing import NamedTuple
 
 ROOT = Path(__file__).parent.parent
-MLIR_OPT = Path(os.environ.get("LLVM_BIN", "/usr/lib/llvm-22/bin"), "mlir-opt")
+LLVM_BIN = Path(os.environ.get("LLVM_BIN", "/usr/lib/llvm-22/bin"))
+MLIR_OPT = LLVM_BIN / "mlir-opt"
+HEADING = "| Work | Wall, ms | Ratio | CPU, ms | Ratio | Peak MB | Ratio |\n|---|---|---|---|---|---|---|"
 
 
 class Cost(NamedTuple):
@@ -37,34 +39,45 @@ def timed(command: list) -> tuple[float, float]:
     return 1000 * (time.perf_counter() - start), 1000 * (usage.ru_utime + usage.ru_stime)
 
 
+def _family(pid: int) -> list[int]:
+    children = Path(f"/proc/{pid}/task/{pid}/children").read_text().split()
+    return [pid, *(member for child in children for member in _family(int(child)))]
+
+
 def megabytes(command: list) -> float:
-    """The peak resident memory of the process and of each of its children, added up."""
-    peaks = {}
+    """The most that the peak resident sizes of the process and its living descendants ever add up to."""
+    most = 0
     with subprocess.Popen(command) as process:
         while process.poll() is None:
             with suppress(OSError):
-                for pid in process.pid, *Path(f"/proc/{process.pid}/task/{process.pid}/children").read_text().split():
-                    for kilobytes in re.findall(r"VmHWM:\s*(\d+)", Path(f"/proc/{pid}/status").read_text()):
-                        peaks[pid] = int(kilobytes)
-    return sum(peaks.values()) * 1024 / 1e6
+                statuses = "".join(Path(f"/proc/{pid}/status").read_text() for pid in _family(process.pid))
+                most = max(most, sum(map(int, re.findall(r"VmHWM:\s*(\d+)", statuses))))
+            time.sleep(0.001)
+    return most * 1024 / 1e6
+
+
+def costs(commands: list[list], runs: int) -> list[Cost]:
+    """Medians. Memory is watched in a run of its own, which also warms the file cache."""
+    peaks = [megabytes(command) for command in commands]
+    rounds = [[timed(command) for command in commands] for _ in range(runs)]
+    return [
+        Cost(*map(statistics.median, zip(*(r[n] for r in rounds), strict=True)), peak) for n, peak in enumerate(peaks)
+    ]
+
+
+def row(title: str, cost: Cost, peer: Cost) -> Cost:
+    """Gives the ratios."""
+    pairs = list(zip(cost, peer, strict=True))
+    print(f"| {title} |", *(f"{a:,.0f} / {b:,.0f} | {a / b:.2f} |" for a, b in pairs), flush=True)
+    return Cost(*(a / b for a, b in pairs))
 
 
 def compare(title: str, theirs: list, ours: list, runs: int) -> tuple[Cost, Cost]:
-    """Gives gpucc's cost, and its ratio to mlir-opt's."""
-    commands = {"mlir-opt": [MLIR_OPT, *theirs], "gpucc": ours}
-    rounds = [{name: timed(command) for name, command in commands.items()} for _ in range(runs)]
-    costs = {
-        name: Cost(*map(statistics.median, zip(*(times[name] for times in rounds), strict=True)), megabytes(command))
-        for name, command in commands.items()
-    }
-    ratio = Cost(*(a / b for a, b in zip(costs["gpucc"], costs["mlir-opt"], strict=True)))
-    print(f"\n{title}; median of {runs} runs\n{'':10}{'wall ms':>10}{'CPU ms':>10}{'peak MB':>10}")
-    for name, cost in costs.items():
-        print(f"{name:10}" + "".join(f"{value:10.0f}" for value in cost))
-    print(f"{'ratio':10}" + "".join(f"{value:10.2f}" for value in ratio))
-    return costs["gpucc"], ratio
+    """Gives gpucc's cost, and its ratio to the peer's."""
+    peer, cost = costs([theirs, ours], runs)
+    return cost, row(title, cost, peer)
 
 
 def target(what: str, value: float, most: float) -> bool:
-    print(f"{what}: {value:.2f}, at most {most}: {'met' if value <= most else 'MISSED'}")
+    print(f"{what}: {value:.2f}, at most {most}: {'met' if value <= most else 'MISSED'}", file=sys.stderr)
     return value <= most

@@ -12,6 +12,7 @@ from gpucc.frontend.verifier import verify
 from gpucc.ir.nodes import Op
 from gpucc.options import Options
 from gpucc.target import Target
+from gpucc.timing import timed
 
 SEPARATOR = "// -----"
 COMMON_EXTENSIONS = {"ir": "mlir", "reflect": "json", "header": "h"}  # of the kinds of output that every target has
@@ -20,8 +21,10 @@ COMMON_EXTENSIONS = {"ir": "mlir", "reflect": "json", "header": "h"}  # of the k
 def load(source: Source, warn: Report, start: int = 0, stop: int | None = None) -> Op:
     """Parses and verifies the source, or a part of it."""
     sys.setrecursionlimit(max(sys.getrecursionlimit(), limits.RECURSION))
-    module = parse(source, dialects, warn, start, stop)
-    verify(module, dialects, warn)
+    with timed("parse"):
+        module = parse(source, dialects, warn, start, stop)
+    with timed("verify"):
+        verify(module, dialects, warn)
     return module
 
 
@@ -66,7 +69,8 @@ def compile_module(
         target = chosen(back_end, target, options, module.loc)
     core = to_core(module, back_end.with_libraries(target, options), options, warn)
     needed = dict.fromkeys(BINARY if kind == "header" else kind for kind in kinds)
-    emitted = back_end.emit(Request(core, [kind for kind in needed if kind in back_end.extensions], options, warn))
+    with timed("emit"):
+        emitted = back_end.emit(Request(core, [kind for kind in needed if kind in back_end.extensions], options, warn))
     outputs = dict(emitted.outputs)
     if "ir" in kinds:
         from gpucc.frontend.printer import print_module

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import NamedTuple
 
+from gpucc import timing
 from gpucc.diagnostics import CompileError, Diagnostic, InternalError, Place, Report, as_severity
 from gpucc.files import display_name
 
@@ -17,6 +18,7 @@ class Policy(NamedTuple):
     format: str = "text"  # or json
     hide_warnings: bool = False
     warnings_are_errors: bool = False
+    time_passes: bool = False
 
 
 class Outcome:
@@ -26,6 +28,8 @@ class Outcome:
         self.status = 0
         self.report = ""  # what --report says of the input's kernels
         self.uses_stdout = False  # an output went there, so the report cannot
+        self.times: dict[str, float] = {}  # in seconds, for --time-passes
+        timing.record(self.times if policy.time_passes else None)
 
     @contextmanager
     def catching(self) -> Iterator[None]:

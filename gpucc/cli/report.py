@@ -31,9 +31,10 @@ def policy_options(command: Callable[..., None]) -> Callable[..., None]:
     )
     @click.option("-w", "hide", is_flag=True, help="Show no warnings.")
     @click.option("-Werror", "strict", is_flag=True, help="Make each warning an error.")
+    @click.option("--time-passes", is_flag=True, help="Show how long each step took, on standard error.")
     @wraps(command)
-    def with_policy(diagnostics: str, hide: bool, strict: bool, **others: Any) -> None:
-        command(policy=Policy(diagnostics, hide, strict), **others)
+    def with_policy(diagnostics: str, hide: bool, strict: bool, time_passes: bool, **others: Any) -> None:
+        command(policy=Policy(diagnostics, hide, strict, time_passes), **others)
 
     return with_policy
 
@@ -45,7 +46,7 @@ def finish(outcomes: Batch | Sequence[Outcome]) -> NoReturn:
     with closing(outcome for outcome in outcomes) as coming, ExitStack() as cleanup:
         for done, outcome in enumerate(coming, 1):
             is_json = outcome.policy.format == "json"
-            if bar and (outcome.diagnostics or outcome.report):
+            if bar and (outcome.diagnostics or outcome.report or outcome.times):
                 bar.hide()
             _show(outcome)
             status, failures = max(status, outcome.status), failures + bool(outcome.status)
@@ -72,6 +73,19 @@ def _show(outcome: Outcome) -> None:
         if group[0].severity == "internal error":
             group += (Diagnostic("note", group[0].place, f"to reproduce it: {command_for(outcome.path)}"),)
         show(group)
+    if outcome.times:
+        _show_times(outcome)
+
+
+def _show_times(outcome: Outcome) -> None:
+    name, times = files.display_name(outcome.path), {step: 1000 * time for step, time in outcome.times.items()}
+    if outcome.policy.format == "json":
+        import json
+
+        return _say(json.dumps({"file": name, "milliseconds": times}))
+    total = sum(times.values())
+    rows = (f"{time:10.1f} ms {time / total:4.0%}  {step}" for step, time in (*times.items(), ("total", total)))
+    return _say("\n".join([f"{name}:", *rows]))
 
 
 def takes_colour(descriptor: int) -> bool:

@@ -12,6 +12,7 @@ from gpucc.ir.types import Type, VectorType, is_narrow
 from gpucc.options import Options
 from gpucc.passes.check import check_core
 from gpucc.target import Target
+from gpucc.timing import timed
 
 Need = Callable[[Op], bool]
 
@@ -57,11 +58,13 @@ class Pass(NamedTuple):
     is_asked_for: Callable[[Options], bool] | None = None  # such a pass also takes a Report, for its remarks
 
     def run(self, module: Op, target: Target, options: Options, report: Report = lambda remarks: None) -> Op:
-        if not (self.is_asked_for and self.is_asked_for(options)) and not self.has_work(module):
-            return module
-        file, _, name = self.function.rpartition(".")
-        function = getattr(import_module(f"{__package__}.{file}"), name)
-        changed: Op = function(module, target, options, *[report] * bool(self.is_asked_for))
+        with timed("choose passes"):
+            if not (self.is_asked_for and self.is_asked_for(options)) and not self.has_work(module):
+                return module
+        with timed(self.name):
+            file, _, name = self.function.rpartition(".")
+            function = getattr(import_module(f"{__package__}.{file}"), name)
+            changed: Op = function(module, target, options, *[report] * bool(self.is_asked_for))
         return changed
 
 
@@ -228,4 +231,5 @@ def to_core(module: Op, target: Target, options: Options, warn: Report) -> Core:
     for step in PIPELINE:
         if step.is_needed(target):
             module = step.run(module, target, options, warn)
-    return check_core(module, target, warn)
+    with timed("check"):
+        return check_core(module, target, warn)

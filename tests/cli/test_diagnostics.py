@@ -5,7 +5,7 @@ import json
 import pytest
 
 from tests.support import tools
-from tests.support.compiler import gpucc, kernel
+from tests.support.compiler import example, gpucc, kernel
 
 # Upstream's message for this op shares this word with gpucc's.
 WRONG, WORDS = "%m = memref.alloc() : memref<?xf32>", "dynamic"
@@ -96,3 +96,14 @@ def test_warnings_can_be_hidden_or_made_errors(command, text, tmp_path):
     assert run() == (0, ["warning"], True)
     assert run("-w") == (0, [], True)
     assert run("-Werror") == (1, ["error"], command == "verify")
+
+
+def test_each_step_is_timed_once_and_the_times_add_up(tmp_path):
+    command = "compile", "-", "-t", "sm_90", "-t", "vulkan1.2", "--out-dir", tmp_path, "--time-passes"
+    title, *rows, total = (line.split(None, 3) for line in gpucc(*command, stdin=example("saxpy")).stderr.splitlines())
+    steps = [row[3] for row in rows]
+    assert title == ["<stdin>:"]
+    assert {"parse", "verify", "flatten", "emit", "LLVM"} <= set(steps) and len(set(steps)) == len(steps)
+    assert sum(float(row[0]) for row in rows) == pytest.approx(float(total[0]), abs=0.05 * len(steps) + 0.05)
+    as_json = json.loads(gpucc(*command, "--diagnostics", "json", stdin=example("saxpy")).stderr)
+    assert list(as_json["milliseconds"]) == steps

@@ -13,6 +13,7 @@ from contextlib import suppress
 from typing import Any
 
 from gpucc.diagnostics import InternalError
+from gpucc.timing import timed
 
 Answer = dict[str, bytes] | tuple[str, str, str]  # the outputs, or the arguments of the worker's Refusal
 
@@ -100,7 +101,8 @@ def run(
     except IndexError:
         child = _Child()
     try:
-        answer = child.ask((text, triple, chip, features, level, kinds, linking))
+        with timed("LLVM"):
+            answer = child.ask((text, triple, chip, features, level, kinds, linking))
     except BaseException:
         child.stop()
         raise
