@@ -88,7 +88,8 @@ class _Embedder:
             objects.append(Opaque(f"#gpu.object<{about} = {quoted(build[BINARY].decode(errors='surrogateescape'))}>"))
         handler, selected = device.props.get(_HANDLER), 0
         if not handler or attribute_text(handler).startswith(_SELECT):
-            selected = targets.index(_selected(device)) if handler and not self._has_targets else 0
+            if handler and "targets" in device.props and not self._has_targets:
+                selected = targets.index(_selected(device))
             handler = Opaque(f"{_SELECT}<{selected}>" if selected else _SELECT)
         binary = Op(
             lookup("gpu.binary"), device.loc, props={"sym_name": device.symbol, _HANDLER: handler, "objects": objects}
@@ -133,7 +134,7 @@ def _part(host: Op, device: Op, launches: Sequence[Op], names: Mapping[str, str]
 def _selected(device: Op) -> str:
     """The target that the module's `#gpu.select_object` asks for."""
     choice = attribute_text(device.props[_HANDLER]).removeprefix(_SELECT).strip()[1:-1].strip() or "0"
-    attributes, position = device.props.get("targets", []), re.fullmatch(r"(\d+)(\s*:.*)?", choice)
+    attributes, position = device.props["targets"], re.fullmatch(r"(\d+)(\s*:.*)?", choice)
     if position and int(position[1]) < len(attributes):
         choice = attribute_text(attributes[int(position[1])])
     if (name := target_name(choice)) not in own_targets(device):

@@ -140,7 +140,7 @@ ATTACHED = f"""module attributes {{gpu.container_module}} {{
   gpu.module @by_name <#gpu.select_object<#rocdl.target>> [#nvvm.target<chip = "sm_90">, #rocdl.target] {EMPTY}
   gpu.module @no_kernel {{}}
   module @inner attributes {{gpu.container_module, spirv.target_env = {VULKAN}}} {{
-    gpu.module @inherits {EMPTY}
+    gpu.module @inherits <#gpu.select_object> {EMPTY}
     func.func @f() {{
       %c1 = arith.constant 1 : index
       %c2 = arith.constant 2 : index
