@@ -13,20 +13,6 @@ from gpucc.options import Options
 from gpucc.outcome import Policy
 from gpucc.plan import DEPFILE, JOINT_KINDS, MLIR, Output, Plan, PlanError, check_places, stem
 
-_KINDS = BINARY, "asm", "llvm", "ir", "reflect", "header", "cubin", *JOINT_KINDS
-_PATH = click.Path(readable=False)  # checks nothing, but completes
-
-
-def _complete_kinds(context: click.Context, parameter: click.Parameter, text: str) -> list[str]:
-    before, comma, last = text.rpartition(",")
-    return [before + comma + kind for kind in _KINDS if kind.startswith(last)]
-
-
-def _complete_targets(context: click.Context, parameter: click.Parameter, text: str) -> list[str]:
-    from gpucc.backends import all_targets, short_names
-
-    return [name for name in (*(target.name for target in all_targets()), *short_names()) if name.startswith(text)]
-
 
 @click.command("compile")
 @click.option(
@@ -35,25 +21,19 @@ def _complete_targets(context: click.Context, parameter: click.Parameter, text: 
     "targets",
     metavar="TARGET",
     multiple=True,
-    shell_complete=_complete_targets,
     help="Such as sm_90, gfx942, vulkan1.2 or opencl3.0. May be repeated. By default, the input's own targets.",
 )
-@click.option("-o", "output", type=_PATH, metavar="FILE", help="The output, if there is one; - is standard output.")
-@click.option(
-    "--out-dir", type=_PATH, metavar="DIR", help="Where to write STEM.TARGET.EXT. By default, the current folder."
-)
+@click.option("-o", "output", metavar="FILE", help="The output, if there is one; - is standard output.")
+@click.option("--out-dir", metavar="DIR", help="Where to write STEM.TARGET.EXT. By default, the current folder.")
 @click.option(
     "--emit",
     metavar="KIND,...",
     default=BINARY,
-    shell_complete=_complete_kinds,
     help="One for each target: bin (default), asm, llvm, ir, reflect, header, cubin. For all: fatbin, bundle, mlir.",
 )
-@click.option(
-    "--reflect", type=_PATH, metavar="FILE", help="Write what a host needs in order to launch each kernel, as JSON."
-)
+@click.option("--reflect", metavar="FILE", help="Write what a host needs in order to launch each kernel, as JSON.")
 @click.option("-MD", "depfiles", is_flag=True, help="Write OUTPUT.d beside each output, for make or ninja.")
-@click.option("-MF", "depfile", type=_PATH, metavar="FILE", help="Write one depfile for all the outputs of one input.")
+@click.option("-MF", "depfile", metavar="FILE", help="Write one depfile for all the outputs of one input.")
 @click.option("--save-temps", is_flag=True, help="Keep the core IR, the LLVM IR and the assembly beside the output.")
 @click.option("--report", is_flag=True, help="Show each kernel's registers, spills, memory and occupancy.")
 @click.option("--report-format", type=click.Choice(["table", "json"]), help="Show that report in this form (table).")
@@ -76,7 +56,9 @@ def compile_command(
     jobs: int,
     policy: Policy,
 ) -> None:
-    """Compile the kernels of each INPUT for each TARGET. An INPUT of - is standard input.
+    """Compile the kernels of each INPUT for each TARGET.
+
+    An INPUT is a file, a folder, an @FILE of arguments, or - for standard input.
 
     \b
     gpucc compile saxpy.mlir -t sm_90 -o saxpy.ptx -MD --report
