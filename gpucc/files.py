@@ -21,6 +21,12 @@ def is_folder(path: str) -> bool:
     return path != STANDARD_STREAM and os.path.isdir(path)
 
 
+def is_stream(path: str) -> bool:
+    """An open descriptor is one even if it leads to a file, since its holder would not see a replacement."""
+    is_open = path in (STANDARD_STREAM, "/dev/stdout", "/dev/stderr") or path.startswith("/dev/fd/")
+    return is_open or (os.path.exists(path) and not os.path.isfile(path))
+
+
 def sources_under(folder: str, skipped: str | None) -> Iterator[str]:
     """Sorted by name. Leaves out what is hidden, links to folders, and the subfolder `skipped`.
 
@@ -70,7 +76,7 @@ def write_all(outputs: Mapping[str, bytes]) -> None:
     staged: dict[str, str] = {}  # the place of each temporary file
     path = ""
     try:
-        streams = [path for path in outputs if _is_stream(path)]
+        streams = [path for path in outputs if is_stream(path)]
         for path in (path for path in outputs if path not in streams):
             if _identity(path) in _inputs:
                 raise file_error(path, "this output would overwrite an input")
@@ -116,12 +122,6 @@ def _write_stream(path: str, data: bytes) -> None:
         rest = memoryview(data)
         while rest:  # a buffer would be flushed on Ctrl-C, and so wait for a reader that has stalled
             rest = rest[os.write(stream.fileno(), rest) :]
-
-
-def _is_stream(path: str) -> bool:
-    """An open descriptor is one even if it leads to a file, since its holder would not see a replacement."""
-    is_open = path in (STANDARD_STREAM, "/dev/stdout", "/dev/stderr") or path.startswith("/dev/fd/")
-    return is_open or (os.path.exists(path) and not os.path.isfile(path))
 
 
 def _output_name(path: str) -> str:

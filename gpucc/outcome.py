@@ -39,6 +39,10 @@ class Outcome:
         except CompileError as problem:
             self.diagnostics += problem.diagnostics
             self.status = max(self.status, INPUT_ERROR)
+        except OSError as problem:  # no bug of ours: the system is out of disk, files or processes
+            cause = f"{problem.strerror}: {problem.filename}" if problem.filename else problem.strerror or str(problem)
+            self.diagnostics.append(Diagnostic("error", Place(display_name(self.path)), cause))
+            self.status = max(self.status, INPUT_ERROR)
         except Exception as problem:
             self.diagnostics.append(Diagnostic("internal error", Place(display_name(self.path)), describe_bug(problem)))
             self.status = INTERNAL_ERROR

@@ -41,6 +41,7 @@ def compile(
     debug: bool = False,
     device_libs: str | os.PathLike[str] | None = None,
     link: Iterable[str | os.PathLike[str]] = (),
+    header_prefix: str | None = None,
     validate: bool = False,
 ) -> Compiled:
     """Compiles the kernels of some MLIR text for one target, as `gpucc compile` does. `name` stands for its file.
@@ -65,6 +66,7 @@ def compile(
         debug=bool(debug),
         device_libs=None if device_libs is None else os.fsdecode(device_libs),
         link=_each("link", link, lambda what, path: os.fsdecode(path)),
+        header_prefix=None if header_prefix is None else _text("header_prefix", header_prefix),
         validate=bool(validate),
     )
     # By name, or to a type checker every module would depend on every other, through the package's own `__init__`.

@@ -28,7 +28,7 @@ def run(source: Source, name: str, kind: str, options: Options) -> tuple[bytes, 
             back_end.prepare()
             module = driver.load(source, warnings.extend)
             made = driver.compile_module(module, back_end, target, [kind, "reflect"], options, warnings.extend)
-    except (CompileError, InternalError, MemoryError):
+    except (CompileError, InternalError, MemoryError, OSError):
         raise
     except Exception as bug:
         raise InternalError(describe_bug(bug)) from bug

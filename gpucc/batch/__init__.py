@@ -7,8 +7,9 @@ from functools import partial
 
 from gpucc import backends, files
 from gpucc.diagnostics import InternalError
-from gpucc.job import Plan, compile_file
+from gpucc.job import compile_file
 from gpucc.outcome import Outcome, Policy
+from gpucc.plan import Plan
 
 
 class Batch:

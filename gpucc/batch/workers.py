@@ -59,6 +59,9 @@ class _Pool:
         self._size, self._serve = size, serve
         self.workers: list[_Worker] = []
         self._busy = selectors.PollSelector()
+        while (spare := os.open(os.devnull, os.O_RDONLY)) <= 2:
+            pass  # a standard stream was closed, and no pipe may pass for it
+        os.close(spare)
         self._lifeline = os.pipe()  # nothing is written: a worker's read ends when this process does
 
     def __enter__(self) -> Self:

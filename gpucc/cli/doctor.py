@@ -80,7 +80,7 @@ _NVIDIAS = "pip install 'gpucc[nvidia]', or set CUDA_HOME"
 _SECTIONS = {
     "Back ends": [_Probe(target, partial(_back_end, target)) for target in _TARGETS],
     "Python packages": [
-        *(_Probe(name, partial(_package, name, "")) for name in ("llvmlite", "click", "rich")),
+        *(_Probe(name, partial(_package, name, "")) for name in ("llvmlite", "click", "rich", "msgpack")),
         *(_Probe(name, partial(_package, name, "[run]")) for name in ("numpy", "vulkan", "pyopencl", "cuda-bindings")),
     ],
     "Tools, for --validate, cubins and fatbins": [

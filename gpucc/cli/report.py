@@ -16,7 +16,7 @@ from gpucc.cli.words import command_for
 from gpucc.diagnostics import CompileError, Diagnostic
 from gpucc.outcome import Outcome, Policy
 
-_PATIENCE = 0.5  # seconds before a batch counts as long
+_PATIENCE = 0.2  # seconds before a batch counts as long
 _STYLES = {"warning": "bold magenta", "note": "bold cyan"}
 
 
