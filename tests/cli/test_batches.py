@@ -203,6 +203,14 @@ def test_a_disk_that_fills_leaves_earlier_outputs_and_no_half_of_one():
     assert contents("out") == whole | {"large.spirv.spv": b"earlier"}
 
 
+def test_no_room_even_for_temporary_files_is_no_bug():
+    write(GOOD, "k.mlir")
+    command = "compile", "k.mlir", "-t", "sm_90", "--emit", "cubin"
+    path = {"PATH": os.path.dirname(tools.find("ptxas"))}
+    status, said = finished(*command, env=path, preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (0, 0)))
+    assert (status, said.count(": error: "), os.listdir()) == (1, 1, ["k.mlir"])
+
+
 @contextmanager
 def closed_pipe():
     reading, writing = os.pipe()
@@ -270,7 +278,7 @@ def test_a_terminal_gets_a_bar_for_a_long_batch_which_is_gone_at_the_end():
 
     def be_slow():
         with open("b.mlir", "w") as pipe:
-            time.sleep(0.6)
+            time.sleep(0.3)
             pipe.write(GOOD)
 
     status, sent = on_terminal("verify", ".", env={"NO_COLOR": "1"}, meanwhile=be_slow)

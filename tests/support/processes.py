@@ -2,6 +2,7 @@
 
 import os
 import pty
+import shlex
 import signal
 import subprocess
 import sys
@@ -39,6 +40,15 @@ def finished(*args, **options):
     with started(*args, **options) as process:
         said = process.communicate(timeout=120)[1]
         return process.returncode, said
+
+
+def command_on_path(folder):
+    """The environment in which `gpucc` is this checkout's. Each call adds its arguments to the file `calls`."""
+    script = folder / "gpucc"
+    log, python = shlex.quote(str(folder / "calls")), shlex.quote(sys.executable)
+    script.write_text(f'#!/bin/sh\necho "$*" >> {log}\nexec {python} -m gpucc "$@"\n')
+    script.chmod(0o755)
+    return {"PATH": f"{folder}{os.pathsep}{os.environ['PATH']}", "PYTHONPATH": str(tools.ROOT)}
 
 
 def family(process):
