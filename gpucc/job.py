@@ -10,8 +10,7 @@ from gpucc.diagnostics import Location, Report, error
 from gpucc.ir.nodes import Op
 from gpucc.options import Options
 from gpucc.outcome import Outcome
-from gpucc.plan import CONTAINERS, DEPFILE, MLIR, Output, PlanError, check_places
-from gpucc.plan import Plan as Plan
+from gpucc.plan import CONTAINERS, DEPFILE, MLIR, Output, Plan, PlanError, check_places
 
 Build = Mapping[str, bytes]  # each kind of output, from one compilation
 

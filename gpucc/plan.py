@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from gpucc import backends, driver
 from gpucc.backends.interface import BINARY
-from gpucc.files import STANDARD_STREAM
+from gpucc.files import STANDARD_STREAM, is_stream
 from gpucc.options import Options
 from gpucc.outcome import Policy
 
@@ -93,17 +93,17 @@ class Plan(NamedTuple):
         if DEPFILE in self.named:
             found = [Output(DEPFILE, targets, self.named[DEPFILE], describes=files)] if files else []
         else:
-            found = [Output(DEPFILE, o.targets, o.path + ".d", describes=[o]) for o in files if not _is_stream(o.path)]
+            found = [Output(DEPFILE, o.targets, o.path + ".d", describes=[o]) for o in files if not is_stream(o.path)]
         if not found:
             raise PlanError("a depfile needs an output that is a file")
         return found
 
     def _temporaries(self, path: str, extensions: Mapping[str, Mapping[str, str]]) -> Iterator[Output]:
         """They take the folder and stem of the file that -o names, since one input may be compiled in several ways."""
-        named = [file for kind, file in self.named.items() if kind not in (DEPFILE, "reflect") and not _is_stream(file)]
+        named = [file for kind, file in self.named.items() if kind not in (DEPFILE, "reflect") and not is_stream(file)]
         start = os.path.splitext(named[0])[0] if named else os.path.join(self.folder, stem(path))
         for name, known in extensions.items():
-            kept = {known.get(kind) for kind in self.kinds if not _is_stream(self.named.get(kind, ""))}
+            kept = {known.get(kind) for kind in self.kinds if not is_stream(self.named.get(kind, ""))}
             own_start = start.removesuffix(f".{name}") if named else start
             for kind in _TEMPORARY_KINDS:
                 if kind in known and known[kind] not in kept:
@@ -112,14 +112,6 @@ class Plan(NamedTuple):
 
 def _lacks(target: str, kind: str, kinds: Iterable[str]) -> PlanError:
     return PlanError(f"{target} has no output of the kind '{kind}'; it has {', '.join(kinds)}")
-
-
-def _is_stream(path: str) -> bool:
-    return (
-        path == STANDARD_STREAM
-        or path.startswith(("/dev/std", "/dev/fd/"))
-        or (os.path.exists(path) and not os.path.isfile(path))
-    )
 
 
 def stem(path: str) -> str:
