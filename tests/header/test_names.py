@@ -75,6 +75,14 @@ def test_headers_of_any_files_and_targets_meet_twice_and_in_several_units(tmp_pa
     assert c.run(tmp_path, unit + main, "-xnone", tmp_path / "other.o") == b""
 
 
+def test_two_different_headers_of_one_name_clash_unless_one_has_a_prefix():
+    text = c.module([("k", "")])
+    first = c.header(text, "vulkan1.2", "one/k.mlir")
+    assert b"redefinition" in c.check(first + c.header(text, "vulkan1.2", "two/k.mlir", block_size=(2, 1, 1))).stderr
+    second = c.header(text, "vulkan1.2", block_size=(2, 1, 1), header_prefix="two")
+    c.assert_valid(f"{first}{second}char both[two_k_block_x - 1 - k_vulkan1_2_k_block_x];\n", [("clang", "c99")])
+
+
 @pytest.mark.parametrize(
     ("file", "prefix"),
     [

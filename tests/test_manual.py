@@ -1,0 +1,79 @@
+"""The manual's commands work, and its links lead somewhere. docs/development.md says how blocks are marked."""
+
+import os
+import re
+import shlex
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+from urllib.parse import unquote
+
+import pytest
+
+from tests.support import drivers, tools
+
+PAGES = [tools.ROOT / "README.md", *sorted((tools.ROOT / "docs").glob("*.md"))]
+FENCE = re.compile(r"^( *)```(\S*) *(?:title=(\S+))?[^\n]*\n(.*?)^\1```$", re.M | re.S)
+SHELLS = "bash", "shell", "zsh"  # which would pass for a tested block
+
+
+def blocks(page):
+    return [
+        (language, title, re.sub(f"(?m)^{indent}", "", body))
+        for indent, language, title, body in FENCE.findall(page.read_text())
+    ]
+
+
+def prose(page):
+    return FENCE.sub("", page.read_text())
+
+
+def anchors(page):
+    """As GitHub makes them."""
+    headings = re.findall(r"^#+ (.*)", prose(page), re.M)
+    return {re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings}
+
+
+def by_page(pages):
+    return pytest.mark.parametrize("page", pages, ids=lambda page: page.name)
+
+
+@pytest.fixture(scope="module")
+def environment(tmp_path_factory):
+    """With gpucc and the outside tools on PATH, and lavapipe for a device."""
+    folder = tmp_path_factory.mktemp("bin")
+    (folder / "gpucc").write_text(f'#!/bin/sh\nexec {shlex.quote(sys.executable)} -m gpucc "$@"\n')
+    (folder / "gpucc").chmod(0o755)
+    outside = [Path(tools.find(name)).parent for name in ("mlir-opt", "ptxas", "spirv-val")]
+    path = os.pathsep.join(map(str, [folder, Path(sys.executable).parent, *outside, os.environ["PATH"]]))
+    own = {"PATH": path, "PYTHONPATH": str(tools.ROOT), "VULKAN_SDK": str(tools.VULKAN)}
+    return {name: value for name, value in drivers.environment("vulkan").items() if "MAKE" not in name} | own
+
+
+@by_page([page for page in PAGES if any(language == "sh" for language, _, _ in blocks(page))])
+def test_commands(page, environment, tmp_path):
+    shutil.copytree(tools.ROOT / "examples", tmp_path / "examples")
+    printed = ""
+    for language, title, body in blocks(page):
+        if title:
+            (tmp_path / title).write_text(body)
+        elif language == "sh":
+            command = [tools.find("bash"), "-e", "-o", "pipefail", "-c", body]
+            streams = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "stderr": subprocess.STDOUT}
+            done = subprocess.run(command, cwd=tmp_path, env=environment, timeout=300, **streams)
+            printed = done.stdout.decode(errors="replace")
+            assert done.returncode == 0, f"{body}gave:\n{printed[-2000:]}"
+        elif language == "output":
+            pattern = re.escape(body).replace(re.escape("..."), "(?s:.*)")
+            assert re.search(f"^{pattern}", printed, re.M), f"expected:\n{body}but found:\n{printed[-2000:]}"
+
+
+@by_page(PAGES)
+def test_links_and_fences(page):
+    assert [language for language, _, _ in blocks(page) if language in SHELLS] == []
+    for link in re.findall(r"\]\(([^):\s]+)\)", re.sub(r"`[^`]*`", "", prose(page))):
+        path, _, anchor = unquote(link).partition("#")
+        target = page.parent / path if path else page
+        assert target.exists(), link
+        assert not anchor or anchor in anchors(target), link
