@@ -13,6 +13,8 @@ Core is the subset of MLIR that is left after the passes:
   dynamic shared memory, or one of those seen as another type.
 - A shuffle spans the whole subgroup and moves an `i32`. Its offset is in range, or the mode gives a lane its own value.
 - A `gpu.printf` has the target's own format, and a `cf.assert` always fails.
+- On a target with `matrix_tiles`, such tiles are values too, with the ops of `gpu` on them. Cast to an `index`, one
+  gives the number of elements that the thread holds.
 - Every op that computes is native to the target, on its types.
 """
 
@@ -33,6 +35,9 @@ CLUSTERED = "gpucc.clustered"  # on a kernel: its launches have clusters, of no 
 DIVERGENT = "gpucc.divergent"  # on a subgroup op: some lanes may be elsewhere
 ACTIVE_LANES = "gpucc.active_lanes"  # on the reduction of a bit from each lane, which targets can do for less
 NEVER_WRAPS = "gpucc.never_wraps"  # on an `scf.for`: its counter is never negative, even after the last step
+LANES = "gpucc.lanes"  # on a `gpu.lane_id`: it needs so many; on a `gpu.barrier`: it is for the subgroup alone
+WORKGROUP_ONLY = "gpucc.workgroup_only"  # on a `gpu.barrier`: it need order no other memory
+FROM_ELEMENT = "gpucc.from_element"  # on a cast of a memref and indices: it gives the scalars from that element on
 COUNTED = "gpucc.counted"  # on an `scf.while`: it takes fixed steps, and only their number is left to the launch
 PROBLEM = "gpucc.problem"  # on a `ub.poison`: the error to give if anything comes to need it
 PROMOTE = "gpu.test_promote_workgroup"  # on an argument: stage it through workgroup memory
@@ -47,8 +52,10 @@ REINTERPRET = "builtin.unrealized_conversion_cast"  # in core, gives a flat memr
 INTRINSIC = "llvm.gpucc.call"  # as `passes.intrinsics` has it; MLIR lets this dialect have ops that it does not know
 
 ATOMICS = ("memref.atomic_rmw", "memref.generic_atomic_rmw")
-LOADS = ("memref.load", "vector.load")
-STORES = ("memref.store", "vector.store")
+MATRIX_OP = "gpu.subgroup_mma_"  # how their names start
+MATRIX_LOAD, MATRIX_STORE = MATRIX_OP + "load_matrix", MATRIX_OP + "store_matrix"
+LOADS = ("memref.load", "vector.load", MATRIX_LOAD)
+STORES = ("memref.store", "vector.store", MATRIX_STORE)
 ACCESSES = (*LOADS, *STORES, *ATOMICS)
 COLLECTIVES = (
     *("gpu.shuffle", "gpu.rotate", "gpu.subgroup_reduce", "gpu.subgroup_broadcast"),
@@ -144,7 +151,7 @@ def accessed(op: Op) -> tuple[Value, Value]:
 
 def moved_type(op: Op) -> Type:
     """What one of ACCESSES reads or writes: an element, or a vector of them."""
-    return (op.results or op.operands)[0].type
+    return accessed(op)[0].memref.element if op.name.startswith(MATRIX_OP) else (op.results or op.operands)[0].type
 
 
 def access_alignment(op: Op) -> int:

@@ -8,6 +8,7 @@ from typing import Any
 from gpucc.core import REINTERPRET
 from gpucc.diagnostics import Location
 from gpucc.dialects import lookup
+from gpucc.dialects.gpu.attributes import MatrixType
 from gpucc.ir.attributes import Attribute, Number, element_bits, wrap
 from gpucc.ir.nodes import Block, Op, Props, Region, Value, types_of
 from gpucc.ir.numbers import MANTISSA_BITS, float_literal, signed
@@ -91,6 +92,8 @@ class Builder:
         return self.value(name, [a, self.like(b, a.type)], I1, predicate=predicate)
 
     def select(self, condition: Value, a: Value, b: Value | int) -> Value:
+        if isinstance(a.type, MatrixType):  # of which SPIR-V has no select
+            return self.if_else(condition, lambda: [a], lambda: [self.like(b)])[0]
         return self.value("arith.select", [condition, a, self.like(b, a.type)], a.type)
 
     def resize(self, value: Value, type: Type, is_signed: bool = False) -> Value:

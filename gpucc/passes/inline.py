@@ -3,7 +3,7 @@
 from collections.abc import Callable, Collection, Mapping
 
 from gpucc import limits
-from gpucc.core import ATOMICS, CLUSTER_IDS, COLLECTIVES
+from gpucc.core import ATOMICS, CLUSTER_IDS, COLLECTIVES, MATRIX_OP
 from gpucc.dialects.gpu.kernels import is_kernel
 from gpucc.ir.nodes import Op, Region, types_of, walk
 from gpucc.options import Options
@@ -30,7 +30,7 @@ def inline_kernel_bound(module: Op, target: Target, options: Options) -> Op:
     """Inlines the functions that need what only a kernel knows: its sizes, its shared memory, where its buffers are."""
     bound = {*COLLECTIVES, *CLUSTER_IDS, *["gpu.dynamic_shared_memory"] * target.dynamic_shared_param}
     bound.update(() if target.generic_atomics else ATOMICS)
-    return inline(module, target, options, lambda op: op.name in bound)
+    return inline(module, target, options, lambda op: op.name in bound or op.name.startswith(MATRIX_OP))
 
 
 def _inlinable(graph: SymbolGraph, wanted: Collection[Op]) -> dict[str, tuple[Op, int]]:

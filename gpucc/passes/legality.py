@@ -1,7 +1,8 @@
 """Which ops are core on a target, and what to tell the user about one that is not."""
 
-from gpucc.core import CLUSTER_IDS, INTRINSIC, REINTERPRET, forms
+from gpucc.core import CLUSTER_IDS, INTRINSIC, MATRIX_OP, REINTERPRET, forms
 from gpucc.diagnostics import CompileError
+from gpucc.dialects.gpu.attributes import MatrixType
 from gpucc.ir.nodes import Op, types_of
 from gpucc.ir.types import SCALARS, BaseMemRefType, Type
 from gpucc.target import Target
@@ -60,9 +61,15 @@ def _odd_variant(op: Op) -> str:
 def foreign_type(op: Op) -> Type | None:
     """A type of the op's that no kernel can compute with."""
     for value in () if op.name in _WIDE else (*op.operands, *op.results):
-        if value.type not in SCALARS and not isinstance(value.type, BaseMemRefType):
+        if value.type not in SCALARS and not isinstance(value.type, BaseMemRefType | MatrixType):
             return value.type
     return None
+
+
+def _is_on_tiles(op: Op) -> bool:
+    """The only matrices that their pass leaves are those that the back end takes."""
+    is_cast = op.name == REINTERPRET and bool(op.operands)
+    return isinstance(op.operands[0].type, MatrixType) if is_cast else op.name.startswith(MATRIX_OP)
 
 
 def is_native(form: str, type: Type, target: Target) -> bool:
@@ -71,7 +78,7 @@ def is_native(form: str, type: Type, target: Target) -> bool:
 
 def is_core(op: Op, target: Target) -> bool:
     """For an op with no foreign type."""
-    if op.name in _ALWAYS:
+    if op.name in _ALWAYS or _is_on_tiles(op):
         return True
     if op.name in _BRANCHES:
         return target.branches

@@ -22,7 +22,7 @@ def outline(module: Op, target: Target, options: Options) -> Op:
         if op.name == "builtin.module":
             op = outline(op, target, options)
         elif op.name != "gpu.module" and (launch := _first_launch(op)):
-            if op.name != "func.func":
+            if op.name not in ("func.func", "llvm.func"):
                 raise launch.error("must be inside a function, whose name the kernel takes")
             op = _HostRewriter(op, outliner).run()
         ops.append(op)

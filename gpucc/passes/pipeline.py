@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from gpucc.core import ATOMICS, COLLECTIVES, INTRINSIC, PROMOTE, REINTERPRET, Core
 from gpucc.diagnostics import Report
+from gpucc.dialects.gpu.attributes import MatrixType
 from gpucc.ir.nodes import Op, walk
 from gpucc.ir.types import Type, VectorType, is_narrow
 from gpucc.options import Options
@@ -142,6 +143,13 @@ PIPELINE = (
         "inlines the functions that need their kernel's sizes or dynamic shared memory",
         _ops("func.call"),
         lambda target: target.pointers,
+    ),
+    Pass(
+        "matrices",
+        "matrices.lower_matrices",
+        "turns the ops on a subgroup's matrices into the target's instructions, or into plain code",
+        _types(lambda type: isinstance(type, MatrixType)),
+        is_asked_for=lambda options: False,
     ),
     Pass(
         "vectors",

@@ -10,7 +10,7 @@ from typing import ClassVar
 from gpucc.ir.cfg import predecessors, reverse_postorder
 from gpucc.ir.nodes import Block, Op, Props, Region, Value, types_of
 from gpucc.ir.signature import SEGMENTS
-from gpucc.ir.types import BaseMemRefType, FunctionType, Type, VectorType
+from gpucc.ir.types import BaseMemRefType, FunctionType, Type
 from gpucc.passes.builder import Builder, Values
 
 FUNCTIONS = ("gpu.func", "func.func")
@@ -111,7 +111,7 @@ class Rewriter(Builder):
 class Splitter(Rewriter):
     """A rewriter in which a value of some kind becomes several wherever control flow or a call hands it on."""
 
-    KIND: ClassVar[type[BaseMemRefType | VectorType]] = BaseMemRefType
+    KIND: ClassVar[type[Type] | tuple[type[Type], ...]] = BaseMemRefType
 
     def with_signature(self, body: Region) -> Op:
         """The function with its new body, and the type that goes with it."""

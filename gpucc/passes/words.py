@@ -6,8 +6,8 @@ A parameter needs none of this, since the back end can bind its buffer once for 
 from collections import defaultdict
 from functools import partial
 
-from gpucc.core import ACCESSES, ATOMICS, accessed, root_key, viewed
-from gpucc.ir.nodes import Op, Value, walk
+from gpucc.core import ACCESSES, ATOMICS, MATRIX_OP, accessed, root_key, viewed
+from gpucc.ir.nodes import Op, Value, types_of, walk
 from gpucc.ir.types import I32, I64, Type, integer
 from gpucc.options import Options
 from gpucc.passes.atomics import update_part, within_word
@@ -52,6 +52,11 @@ class _Packer(Rewriter):
             return self.copy(op)
         element, word, (memref, index) = _element(op), self._words[op], self.get_all(accessed(op))
         words = self.retype(viewed(memref), word)
+        if op.name.startswith(MATRIX_OP):  # which starts on a word, and counts in what it points to
+            at, stride = self.arith("muli", index, element.bits // 8), op.props["leadDimension"] * element.bits
+            operands = [*self.get_all(op.operands[:-2]), words, self.arith("divui", at, word.bits // 8)]
+            props = {**op.props, "leadDimension": stride // word.bits}
+            return self.bind(op.results, self.create(op.name, operands, types_of(op.results), props))
         if op.name == "memref.store":
             return self._store(self.get(op.operands[0]), words, index)
         if op.name == "memref.load":

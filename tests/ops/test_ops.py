@@ -35,6 +35,7 @@ def expected(file):
 def test_each_op_gives_upstreams_answer(any_device, file):
     cases = list(zip(RUNNABLE[file], expected(file), strict=True))
     options = {"device_libs": ockl_stand_in()} if file == "gpu" and any_device.target.startswith("gfx") else {}
+    options |= {"block_size": (1, 1, 1)} if file == "matrices" else {}
     if any_device.is_vulkan or any_device.target == "opencl1.2":  # as the manual says
         cases = [case for case in cases if case[0].op != "memref.extract_aligned_pointer_as_index"]
     for start in range(0, len(cases), AT_ONCE):

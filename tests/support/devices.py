@@ -102,8 +102,8 @@ class Device:
         if not through_llvm:
             return self._launch(file, build("vulkan" if self.is_vulkan else "opencl"), output, kernel["name"])
         program = self.link(retarget(compiled.outputs["llvm"].decode(), kernel["name"]))
-        orders = "interleaved", "reverse", "forward"
-        *others, first = (self._launch(file, program, self.subgroup_size, order) for order in orders)
+        orders, lanes = ("interleaved", "reverse", "forward"), options.get("subgroup_size") or self.subgroup_size
+        *others, first = (self._launch(file, program, lanes, order) for order in orders)
         for other in others:
             np.testing.assert_equal(other, first, "the result depends on the order of the threads")
         return first

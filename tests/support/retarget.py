@@ -9,6 +9,7 @@ SHARED_GUARD = 256  # as in simt.c
 NAME = r'(?<![^\s(,])@(?:[-\w.$]+|"[^"\n]*")'
 STEP = "  call void @simt_step()\n"
 ROW = "{ ptr addrspace(3), i64 }"  # struct variable in simt.c
+MATRIX = r"(?:nvvm\.wmma|amdgcn\.mfma|amdgcn\.wmma)\.[\w.]+"  # the instructions that matrices.h models
 
 
 def retarget(ir, *kernels):
@@ -17,12 +18,14 @@ def retarget(ir, *kernels):
     ir = re.sub(r"^(attributes #\d+) = .*", r"\1 = { nounwind }", ir, flags=re.M)
     ir = re.sub(r"\b(ptx_kernel |amdgpu_kernel |immarg\b)", "", ir)
     ir = re.sub(r"^(?=  store |  %\S+ = (atomicrmw|cmpxchg|load atomic) )", STEP, ir, flags=re.M)
+    ir = re.sub(rf"^declare (.*) @llvm\.({MATRIX})\((.*)\) .*", matrix_instruction, ir, flags=re.M)
     ir = re.sub(r"@llvm\.((?:nvvm|amdgcn)\.[\w.]+)", lambda name: "@" + name[1].replace(".", "_"), ir)
     ir = re.sub(r"@(vprintf|__assertfail)\(", r"@nvvm_\1(", ir)
     ir = re.sub(r"^define internal (.*@)__(ockl_.*\)) [^\n]*\n(?s:.*?)^}", r"declare \1\2", ir, flags=re.M)
     ir = ir.replace("@__ockl_", "@ockl_")
     ir = guard_shared_memory(prefix_definitions(ir))
     rows = ", ".join(f"ptr @simt_launch{number}" for number in range(len(kernels)))
+    ir += "declare void @simt_matrix(ptr, ptr, i64, ptr)\n"
     return f"{ir}\ndeclare void @simt_step()\n{launchers}@simt_kernels = constant [{len(kernels)} x ptr] [{rows}]\n"
 
 
@@ -40,6 +43,25 @@ def launcher(ir, kernel, number):
     values = ", ".join(f"{kind} %value{i}" for i, kind in enumerate(types))
     call = f'  call void @"gpu.{kernel}"({values})\n'
     return f"define void @simt_launch{number}(ptr %all) {{\n{loads}{call}  ret void\n}}\n"
+
+
+def matrix_instruction(declaration):
+    """A definition that hands the operands to C side by side in memory, since C's ABI has no such signatures."""
+    result, name, params = declaration.groups()
+    types = [re.match(r"<.*>|ptr addrspace\(\d+\)|\S+", param)[0] for param in params.split(", ")]
+    record, text = f"<{{ {', '.join(types)} }}>", f"[{len(name) + 1} x i8]"
+    stores = "".join(
+        f"%at{i} = getelementptr {record}, ptr %in, i32 0, i32 {i}\nstore {type} %a{i}, ptr %at{i}, align 1\n"
+        for i, type in enumerate(types)
+    )
+    size = f"ptrtoint (ptr getelementptr ({record}, ptr null, i64 1) to i64)"
+    end = "ret void" if result == "void" else f"%r = load {result}, ptr %out\nret {result} %r"
+    return (
+        f'@name.{name} = private constant {text} c"{name}\\00"\n'
+        f"define internal {result} @llvm.{name}({', '.join(f'{type} %a{i}' for i, type in enumerate(types))}) {{\n"
+        f"%in = alloca {record}, align 8\n%out = alloca [128 x i8], align 64\n{stores}"
+        f"call void @simt_matrix(ptr @name.{name}, ptr %in, i64 {size}, ptr %out)\n{end}\n}}"
+    )
 
 
 def prefix_definitions(ir):

@@ -9,7 +9,7 @@ from gpucc.backends.nvvm.chips import REDUCTIONS
 from gpucc.backends.nvvm.libraries import LIBDEVICE
 from gpucc.backends.nvvm.math import FUNCTIONS
 from gpucc.backends.spelling import table
-from gpucc.core import ACTIVE_LANES, DIVERGENT, SOURCE_NAME, forms
+from gpucc.core import ACTIVE_LANES, DIVERGENT, LANES, SOURCE_NAME, forms
 from gpucc.ir.nodes import Op
 
 _REGISTERS = table(
@@ -26,6 +26,11 @@ def _read_geometry(function: LlvmFunction, op: str, axis: str, known: str) -> st
 def _launch_bounds(block_size: Sequence[int] | None, most: int) -> str:
     """The size is built into the code, so it is required: the driver then refuses a launch with another."""
     return f'"nvvm.reqntid"="{",".join(map(str, block_size))}"' if block_size else ""
+
+
+def _barrier(function: LlvmFunction, op: Op) -> None:
+    call = "bar.warp.sync(i32 -1)" if LANES in op.attrs else "barrier.cta.sync.aligned.all(i32 0)"
+    function.add(f"call void @llvm.nvvm.{call}")
 
 
 def _lane(function: LlvmFunction, op: Op) -> str:
@@ -88,7 +93,7 @@ def _free(function: LlvmFunction, op: Op) -> None:
 
 
 _WRITERS: dict[str, Writer] = {
-    "gpu.barrier": lambda function, op: function.add("call void @llvm.nvvm.barrier.cta.sync.aligned.all(i32 0)"),
+    "gpu.barrier": _barrier,
     "gpu.lane_id": _lane,
     "gpu.shuffle": _shuffle,
     "gpu.subgroup_reduce": _reduce,

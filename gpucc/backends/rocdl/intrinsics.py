@@ -9,6 +9,7 @@ from gpucc.backends.llvm.vendor import Vendor
 from gpucc.backends.rocdl.chips import CHIPS
 from gpucc.backends.rocdl.libraries import CODE_OBJECT_VERSION, ROCM
 from gpucc.backends.rocdl.math import FUNCTIONS
+from gpucc.core import LANES, WORKGROUP_ONLY
 from gpucc.ir.nodes import Op
 from gpucc.spaces import Space
 
@@ -39,9 +40,11 @@ def _launch_bounds(block_size: Sequence[int] | None, most: int) -> str:
 
 
 def _barrier(function: LlvmFunction, op: Op) -> None:
-    function.add('fence syncscope("workgroup") release')
-    function.add("call void @llvm.amdgcn.s.barrier()")
-    function.add('fence syncscope("workgroup") acquire')
+    scope, name = ("wavefront", "wave.barrier") if LANES in op.attrs else ("workgroup", "s.barrier")
+    only = ', !mmra !{!"amdgpu-synchronize-as", !"local"}' * (WORKGROUP_ONLY in op.attrs)
+    function.add(f'fence syncscope("{scope}") release{only}')
+    function.add(f"call void @llvm.amdgcn.{name}()")
+    function.add(f'fence syncscope("{scope}") acquire{only}')
 
 
 def _lane(function: LlvmFunction, op: Op) -> str:

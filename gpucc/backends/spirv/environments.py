@@ -86,9 +86,13 @@ _CAPABILITIES = (
 )
 _SHADER_CAPABILITIES = (
     *(*_CAPABILITIES, "Int64", "StorageBuffer8BitAccess", "StorageBuffer16BitAccess"),
-    *("SignedZeroInfNanPreserve", "RoundingModeRTE"),
+    *("SignedZeroInfNanPreserve", "RoundingModeRTE", "CooperativeMatrixKHR"),
 )
 _KERNEL_CAPABILITIES = *_CAPABILITIES, "Groups", "GenericPointer", "Vector16"
+
+# Only a device knows its cooperative matrices. These are the shapes that features can name, and the usual elements.
+_TILES = ("8x8x8", "8x8x16", "8x8x32", "8x16x16", "8x16x32", "16x8x8", "16x8x16", "16x8x32", "16x16x16", "16x16x32")
+_TILE_TYPES = ("f16", "f16", "f16"), ("f16", "f16", "f32"), ("si8", "si8", "i32"), ("ui8", "ui8", "i32")
 
 _MAX_NAME = 1024  # characters; an instruction's length is limited
 
@@ -125,10 +129,21 @@ def target(name: str) -> Target:
         exact_fma=not is_shader,
         exact_division=False,
         offered_features=[
-            sign + c for c in (_SHADER_CAPABILITIES if is_shader else _KERNEL_CAPABILITIES) for sign in "+-"
+            *(sign + c for c in (_SHADER_CAPABILITIES if is_shader else _KERNEL_CAPABILITIES) for sign in "+-"),
+            *(f"+CooperativeMatrix{tile}" for tile in _TILES if is_shader),
         ],
         subgroup_sizes=(4, 8, 16, 32, 64, 128),
     )
+
+
+def _matrix_tiles(target: Target) -> Mapping[tuple[int, ...], Collection[tuple[str, str, str]]]:
+    """If the target has some already, they are a device's own."""
+    named = [tuple(map(int, tile.split("x"))) for tile in _TILES if f"CooperativeMatrix{tile}" in target.features]
+    if not (target.subgroups and target.features.get("CooperativeMatrixKHR", bool(named))):
+        return {}
+    if target.matrix_tiles:
+        return {shape: types for shape, types in target.matrix_tiles.items() if shape in named or not named}
+    return dict.fromkeys(named or [()], _TILE_TYPES)
 
 
 def with_features(target: Target) -> Target:
@@ -140,6 +155,7 @@ def with_features(target: Target) -> Target:
     if target.forbids("GenericPointer"):
         target = target._replace(spaces=OPENCL_1_SPACES)
     return target._replace(
+        matrix_tiles=_matrix_tiles(target),
         clustered_reductions=not target.forbids("GroupNonUniformClustered"),
         vector_length=4 if target.forbids("Vector16") else target.vector_length,
     )

@@ -9,8 +9,9 @@ from gpucc.backends.spelling import Functions
 from gpucc.backends.spirv.encoding import Id, Instruction, Operand, enum, number
 from gpucc.backends.spirv.instructions import ATOMICS, CASTS, COMPARISONS, LOGICAL, PLAIN
 from gpucc.backends.spirv.module import Module
-from gpucc.core import COLLECTIVES, LOADS, STORES, accessed, forms
+from gpucc.core import COLLECTIVES, LANES, LOADS, STORES, accessed, forms
 from gpucc.diagnostics import Location
+from gpucc.ir.attributes import Number
 from gpucc.ir.nodes import Op
 from gpucc.ir.types import I1, I32, I64, INDEX, Type
 from gpucc.spaces import Space
@@ -78,8 +79,11 @@ class SpirvFunction(FunctionWriter[Id, Instruction]):
         return result
 
     def local_array(self, element: Type, length: int) -> Id:
+        return self.local(self.module.array(element, length))
+
+    def local(self, pointee: Id) -> Id:
         storage = self.module.environment.spaces[Space.PRIVATE]
-        type = self.module.pointer(storage, self.module.array(element, length))
+        type = self.module.pointer(storage, pointee)
         self._locals.append(Instruction("OpVariable", [enum("StorageClass", storage)], self.fresh(), type))
         return self._locals[-1].result
 
@@ -125,7 +129,7 @@ class SpirvFunction(FunctionWriter[Id, Instruction]):
         elif name in STORES:
             self.do("OpStore", self.address(op), self.name(op.operands[0]), *self.access_options(op))
         elif name == "gpu.barrier":
-            self.barrier()
+            self.barrier(op)
         elif op.spec.is_terminator and not op.operands:
             self.do("OpReturn")
         else:
@@ -166,20 +170,29 @@ class SpirvFunction(FunctionWriter[Id, Instruction]):
         """Scopes and memory semantics are passed as constants."""
         return self.module.constant(I32, enum(kind, *names).words[0])
 
-    def barrier(self) -> None:
-        scope = self.word("Scope", "Workgroup")
-        semantics = self.word("MemorySemantics", self.BARRIER_ORDER, "WorkgroupMemory", self.GLOBAL_MEMORY)
-        self.do("OpControlBarrier", scope, scope, semantics)
+    def _semantics(self, order: str) -> Id:
+        flushes = ("MakeAvailable", "MakeVisible") if self.module.has_vulkan_model else ()
+        return self.word("MemorySemantics", order, "WorkgroupMemory", self.GLOBAL_MEMORY, *flushes)
+
+    def barrier(self, op: Op) -> None:
+        if LANES in op.attrs:
+            self.module.require("GroupNonUniform")
+        scope = self.word("Scope", "Subgroup" if LANES in op.attrs else "Workgroup")
+        if op.attrs.get(LANES) == Number(1, I64):  # with no lane to wait for; and lavapipe would wait for the block
+            self.do("OpMemoryBarrier", scope, self._semantics(self.BARRIER_ORDER))
+        else:
+            self.do("OpControlBarrier", scope, scope, self._semantics(self.BARRIER_ORDER))
 
     def _ordering(self, op: Op) -> Id:
         if not self.module.environment.ordered_atomics:
             return self.word("MemorySemantics")
-        return self.word("MemorySemantics", "AcquireRelease", "WorkgroupMemory", self.GLOBAL_MEMORY)
+        return self._semantics("AcquireRelease")
 
     def _atomic(self, name: str, op: Op, *operands: Id) -> Id:
         if op.result.type is I64:
             self.module.require("Int64Atomics")
-        scope = self.word("Scope", "Workgroup" if accessed(op)[0].memref.space is Space.WORKGROUP else "Device")
+        widest = "QueueFamily" if self.module.has_vulkan_model else "Device"
+        scope = self.word("Scope", "Workgroup" if accessed(op)[0].memref.space is Space.WORKGROUP else widest)
         return self.define(name, self.module.type(op.result.type), self.address(op), scope, *operands)
 
     def atomic_load(self, op: Op) -> Id:

@@ -18,6 +18,7 @@ ENUMS: dict[str, dict[str, int]] = {
     },
     "Capability": {
         "Addresses": 4,
+        "CooperativeMatrixKHR": 6022,
         "Float16": 9,
         "Float64": 10,
         "GenericPointer": 38,
@@ -39,6 +40,22 @@ ENUMS: dict[str, dict[str, int]] = {
         "StorageBuffer8BitAccess": 4448,
         "SubgroupDispatch": 58,
         "Vector16": 7,
+        "VulkanMemoryModel": 5345,
+    },
+    "CooperativeMatrixLayout": {
+        "ColumnMajorKHR": 1,
+        "RowMajorKHR": 0,
+    },
+    "CooperativeMatrixOperands": {
+        "MatrixASignedComponentsKHR": 1,
+        "MatrixBSignedComponentsKHR": 2,
+        "MatrixCSignedComponentsKHR": 4,
+        "MatrixResultSignedComponentsKHR": 8,
+    },
+    "CooperativeMatrixUse": {
+        "MatrixAKHR": 0,
+        "MatrixAccumulatorKHR": 2,
+        "MatrixBKHR": 1,
     },
     "Decoration": {
         "Aliased": 20,
@@ -106,6 +123,7 @@ ENUMS: dict[str, dict[str, int]] = {
     },
     "MemoryAccess": {
         "Aligned": 2,
+        "NonPrivatePointer": 32,
         "None": 0,
     },
     "MemoryModel": {
@@ -116,6 +134,8 @@ ENUMS: dict[str, dict[str, int]] = {
     "MemorySemantics": {
         "AcquireRelease": 8,
         "CrossWorkgroupMemory": 512,
+        "MakeAvailable": 8192,
+        "MakeVisible": 16384,
         "SequentiallyConsistent": 16,
         "UniformMemory": 64,
         "WorkgroupMemory": 256,
@@ -157,6 +177,10 @@ ENUMS: dict[str, dict[str, int]] = {
         "OpConvertPtrToU": 117,
         "OpConvertSToF": 111,
         "OpConvertUToF": 112,
+        "OpCooperativeMatrixLengthKHR": 4460,
+        "OpCooperativeMatrixLoadKHR": 4457,
+        "OpCooperativeMatrixMulAddKHR": 4459,
+        "OpCooperativeMatrixStoreKHR": 4458,
         "OpDecorate": 71,
         "OpEntryPoint": 15,
         "OpExecutionMode": 16,
@@ -221,6 +245,7 @@ ENUMS: dict[str, dict[str, int]] = {
         "OpLogicalOr": 166,
         "OpLoopMerge": 246,
         "OpMemberDecorate": 72,
+        "OpMemoryBarrier": 225,
         "OpMemoryModel": 14,
         "OpName": 5,
         "OpPhi": 245,
@@ -233,6 +258,7 @@ ENUMS: dict[str, dict[str, int]] = {
         "OpSGreaterThanEqual": 175,
         "OpSLessThan": 177,
         "OpSLessThanEqual": 179,
+        "OpSNegate": 126,
         "OpSRem": 138,
         "OpSelect": 169,
         "OpSelectionMerge": 247,
@@ -247,6 +273,7 @@ ENUMS: dict[str, dict[str, int]] = {
         "OpString": 7,
         "OpTypeArray": 28,
         "OpTypeBool": 20,
+        "OpTypeCooperativeMatrixKHR": 4456,
         "OpTypeFloat": 22,
         "OpTypeFunction": 33,
         "OpTypeInt": 21,
@@ -316,6 +343,7 @@ ENUMS: dict[str, dict[str, int]] = {
     },
     "Scope": {
         "Device": 1,
+        "QueueFamily": 5,
         "Subgroup": 3,
         "Workgroup": 2,
     },

@@ -6,6 +6,7 @@ from gpucc.backends.spirv.encoding import MAX_WORDS, Id, Instruction, Operand, e
 from gpucc.backends.spirv.environments import Environment
 from gpucc.core import Variable
 from gpucc.diagnostics import Location, error
+from gpucc.dialects.gpu.attributes import MatrixType
 from gpucc.ir.types import BF16, I1, I32, MemRefType, Type, VectorType, bits_of
 from gpucc.target import Target
 
@@ -18,6 +19,8 @@ _EXTENSIONS = {
     "SignedZeroInfNanPreserve": ("SPV_KHR_float_controls", (1, 4)),
     "NonSemantic.DebugPrintf": ("SPV_KHR_non_semantic_info", (1, 6)),
     "RoundingModeRTE": ("SPV_KHR_float_controls", (1, 4)),
+    "VulkanMemoryModel": ("SPV_KHR_vulkan_memory_model", (1, 5)),
+    "CooperativeMatrixKHR": ("SPV_KHR_cooperative_matrix", (2, 0)),  # none has
 }
 
 
@@ -31,6 +34,7 @@ class Module:
         self.blame: Callable[[], Location] = lambda: location  # what is being written
         self.environment, self.target = environment, target
         self.version = environment.version
+        self.has_vulkan_model = False  # of memory, under which each access and barrier says more
         self.bound = 1
         self.source: Id = 0  # the name of the file, if there is a line table
         self.code: list[Instruction] = []  # the functions
@@ -138,6 +142,10 @@ class Module:
             return self.pointer(self.environment.spaces[type.space], self.type(type.element))
         if isinstance(type, VectorType):
             return self.vector(type.element, type.shape[0])
+        if isinstance(type, MatrixType):
+            from gpucc.backends.spirv.matrices import matrix_type
+
+            return matrix_type(self, type)
         if type is I1:
             return self.unique("OpTypeBool")
         bits, is_float = bits_of(type, self.target.index_bits), held_as_float(type)

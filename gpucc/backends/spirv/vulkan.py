@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 
 from gpucc.backends.interface import Request
 from gpucc.backends.spirv.coherence import needs_coherence
-from gpucc.backends.spirv.encoding import Id, enum, number
+from gpucc.backends.spirv.encoding import Id, Operand, enum, number
 from gpucc.backends.spirv.function import SpirvFunction
 from gpucc.backends.spirv.instructions import GLSL, ROUNDING
 from gpucc.backends.spirv.math import GLSL_FUNCTIONS
@@ -13,6 +13,7 @@ from gpucc.backends.spirv.module import Module, held_as_float
 from gpucc.backends.spirv.vulkan_abi import Specialization, place_params
 from gpucc.core import LOADS, Kernel, Variable, accessed, allows, moved_type, root_key, viewed
 from gpucc.diagnostics import diagnose
+from gpucc.dialects.gpu.attributes import MatrixType
 from gpucc.ir.nodes import Op, Value, walk
 from gpucc.ir.types import F16, I32, MemRefType, Type, VectorType, bytes_of
 from gpucc.spaces import Space
@@ -30,18 +31,25 @@ _ALL_GLOBALS_LISTED = (1, 4)  # the version of SPIR-V from which an entry point 
 def write_kernels(module: Module, request: Request) -> dict[Value, Mapping[str, int]]:
     core = request.core
     module.require("Shader")
-    module.memory_model("Logical", "GLSL450")
+    if core.target.matrix_tiles and any(_has_matrices(op) for op in walk(core.module)):  # which need that model
+        module.has_vulkan_model = True
+        module.require("VulkanMemoryModel")
+    module.memory_model("Logical", "Vulkan" if module.has_vulkan_model else "GLSL450")
     specialization = Specialization(module, core.kernels)
     placements: dict[Value, Mapping[str, int]] = {}
     for kernel in core.kernels:
         placements |= place_params(kernel, core.target, request.warn)
-        _Shader(kernel, module, core.variables, placements, specialization).write()
+        Shader(kernel, module, core.variables, placements, specialization).write()
     if op := next((op for op in walk(core.module) if op.name == "gpu.printf"), None):
         request.warn(diagnose("warning", op.loc, f"'{op.loc.op_name}' {_NEEDS_LAYER}"))
     return placements
 
 
-class _Shader(SpirvFunction):
+def _has_matrices(op: Op) -> bool:
+    return any(isinstance(value.type, MatrixType) for value in (*op.results, *op.operands))
+
+
+class Shader(SpirvFunction):
     EXTENDED_SET = "GLSL.std.450"
     EXTENDED = GLSL
     FUNCTIONS = GLSL_FUNCTIONS
@@ -109,6 +117,18 @@ class _Shader(SpirvFunction):
         else:
             self.do("OpLoopMerge", merge, continues, enum("LoopControl", "None"))
 
+    def instruction(self, op: Op) -> Sequence[Id]:
+        if not (self.module.has_vulkan_model and _has_matrices(op)):
+            return super().instruction(op)
+        from gpucc.backends.spirv import matrices
+
+        return matrices.write(self, op)
+
+    def keep_ieee(self, result: Id, bits: int) -> None:
+        """As `compute` does, for an op that has no flags."""
+        self._float_modes["SignedZeroInfNanPreserve", bits] = self._float_modes["RoundingModeRTE", bits] = None
+        self.module.decorate(result, "NoContraction")
+
     def compute(self, op: Op) -> Id:
         """Left to itself, a driver may fuse, reorder, round towards zero and assume that there is no NaN."""
         result = super().compute(op)
@@ -142,6 +162,11 @@ class _Shader(SpirvFunction):
     def other(self, op: Op) -> Sequence[Id]:
         """A memref needs no instruction, and no id: `address` looks at the op that gave it."""
         return [0]
+
+    def access_options(self, op: Op) -> Sequence[Operand]:
+        """Under Vulkan's model of memory, barriers and atomics order only the accesses that say so."""
+        is_shared = self.module.has_vulkan_model and accessed(op)[0].memref.space in (Space.GLOBAL, Space.WORKGROUP)
+        return [enum("MemoryAccess", "NonPrivatePointer")] if is_shared else ()
 
     def address(self, op: Op) -> Id:
         module, (memref, index) = self.module, accessed(op)
@@ -202,5 +227,5 @@ class _Shader(SpirvFunction):
                 continue
             if len(self._buffers) > 1 and not is_alone:
                 self.module.decorate(variable, "Aliased")
-            if is_coherent:
+            if is_coherent and not self.module.has_vulkan_model:
                 self.module.decorate(variable, "Coherent")

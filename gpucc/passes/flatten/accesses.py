@@ -4,12 +4,12 @@ import math
 from collections.abc import Iterator
 from itertools import islice
 
-from gpucc.core import INTRINSIC, WIDEST_ALIGNMENT
-from gpucc.ir.nodes import Op, Props, Value
+from gpucc.core import INTRINSIC, MATRIX_LOAD, MATRIX_STORE, WIDEST_ALIGNMENT
+from gpucc.ir.nodes import Op, Props, Value, types_of
 from gpucc.ir.types import INDEX, BaseMemRefType, MemRefType, VectorType
 from gpucc.passes.builder import Values
 from gpucc.passes.combining import updated
-from gpucc.passes.descriptors import element_alignment, layout_map, scalars_in
+from gpucc.passes.descriptors import Descriptor, element_alignment, layout_map, scalars_in
 from gpucc.passes.flatten.describer import NO_OVERFLOW, Describer, Results, Rule
 from gpucc.passes.rewriter import is_memref
 
@@ -112,6 +112,22 @@ def _atomic(b: Describer, op: Op) -> Results:
     return [b.from_memory(old, type)]
 
 
+def from_element(b: Describer, op: Op) -> Results:
+    memref, *indices = op.operands
+    base, start, element = b.descriptors[memref].base, _start(b, memref, b.get_all(indices)), op.result.memref.element
+    have, want = base.memref.element.bits, element.bits
+    offset = (
+        b.arith("muli", start, have // want, **NO_OVERFLOW) if have >= want else b.arith("divsi", start, want // have)
+    )
+    return [Descriptor(b.retype(base, element), offset, [b.const(0)], [b.const(1)])]
+
+
+def _matrix_access(b: Describer, op: Op) -> Results:
+    *matrix, memref, index = op.operands
+    place = b.descriptors[memref].base, _start(b, memref, [b.get(index)])
+    return b.create(op.name, [*b.get_all(matrix), *place], types_of(op.results), op.props)
+
+
 def _intrinsic(b: Describer, op: Op) -> Results:
     """Each memref is followed by its indices."""
     given, operands = iter(op.operands), list[Value]()
@@ -125,6 +141,7 @@ def _intrinsic(b: Describer, op: Op) -> Results:
 
 RULES: dict[str, Rule] = {
     INTRINSIC: _intrinsic,
+    **dict.fromkeys((MATRIX_LOAD, MATRIX_STORE), _matrix_access),
     **dict.fromkeys(("memref.load", "vector.load"), _load),
     **dict.fromkeys(("memref.store", "vector.store"), _store),
     **dict.fromkeys(("memref.atomic_rmw", "memref.generic_atomic_rmw"), _atomic),

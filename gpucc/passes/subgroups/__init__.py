@@ -25,7 +25,7 @@ def lower_subgroups(module: Op, target: Target, options: Options) -> Op:
     return map_device_modules(module, change)
 
 
-def _sure_lanes(function: Op, target: Target) -> int:
+def sure_lanes(function: Op, target: Target) -> int:
     """A device that is told a size fills its subgroups only if each row of the block does."""
     required, (row, *_) = target.required_subgroup_size or 1, function.props.get("known_block_size", [1])
     return target.subgroup_size or (required if row % required == 0 else 1)
@@ -38,7 +38,7 @@ def _lowered(function: Op, target: Target, names: Namespace) -> list[Op]:
     function = Sized(function, target).run()  # a width may be the block's
     needs = {op: lanes_needed(op) for op in walk(function) if op.name in COLLECTIVES}
     widest = max(needs, key=needs.__getitem__)
-    if target.subgroups and needs[widest] <= _sure_lanes(function, target):
+    if target.subgroups and needs[widest] <= sure_lanes(function, target):
         return [Native(function, target).run()]
     if not is_kernel(function):
         raise widest.error(f"needs {needs[widest]} lanes, which {target.name} cannot offer to a recursive function")

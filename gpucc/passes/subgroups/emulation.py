@@ -4,7 +4,7 @@ That takes barriers, which all threads of a block must reach. So the code round 
 stay in each loop until the last is done.
 """
 
-from gpucc.core import COLLECTIVES
+from gpucc.core import COLLECTIVES, LANES
 from gpucc.dialects import lookup
 from gpucc.ir.attributes import UNIT
 from gpucc.ir.nodes import Op, Value, types_of
@@ -76,7 +76,7 @@ class _Emulation(Predicated, Lowering):
         super().__init__(kernel, target, size)
         self._words = words
         self._parting = parting_ops(kernel)
-        self.meet_in(lambda op: op.name in COLLECTIVES and bool(op.operands))
+        self.meet_in(lambda op: bool(op.operands) if op.name in COLLECTIVES else LANES in op.attrs)
 
     # Meeting
 
@@ -119,6 +119,8 @@ class _Emulation(Predicated, Lowering):
     # Keeping the threads together
 
     def visit(self, op: Op) -> None:
+        if op.name == "gpu.barrier":  # even one for a subgroup
+            return self.bind((), self.create(op.name))
         if not op.regions or op not in self._meeting or not (self._active or op in self._parting):
             return super().visit(op)
         active = self._active or self.const(1, I1)

@@ -3,7 +3,8 @@
 from collections.abc import Callable
 from functools import partial, reduce
 
-from gpucc.core import COLLECTIVES
+from gpucc.core import COLLECTIVES, LANES
+from gpucc.ir.attributes import Number
 from gpucc.ir.nodes import Op, Value
 from gpucc.ir.numbers import unsigned
 from gpucc.ir.types import F32, I1, I32, I64, INDEX
@@ -32,6 +33,8 @@ def _power_of_two(least: int) -> int:
 
 
 def lanes_needed(op: Op) -> int:
+    if isinstance(lanes := op.attrs.get(LANES), Number):
+        return int(lanes.value)
     if op.name == "gpu.shuffle":
         width = op.operands[2]
         return (

@@ -1,6 +1,7 @@
 """Finds where the threads of a block may part ways."""
 
 from collections import defaultdict
+from collections.abc import Callable
 
 from gpucc.dialects.gpu.kernels import is_kernel
 from gpucc.ir.nodes import Op, Value, walk
@@ -22,6 +23,12 @@ def divergent_ops(function: Op) -> set[Op]:
 
 def parting_ops(kernel: Op) -> set[Op]:
     """The ops of `scf` whose condition or bounds may differ between threads."""
+    found = varying(kernel, lambda op: None if op.spec.is_pure and op.name not in _OWN else True)
+    return {node for node in found if isinstance(node, Op)}
+
+
+def varying(kernel: Op, differs: Callable[[Op], bool | None]) -> set[Value | Op]:
+    """Those ops, and the values that may differ. `differs` tells of an op's results, or is None if operands decide."""
     affects: dict[Value | Op, list[Value | Op]] = defaultdict(list)
     pending: list[Value | Op] = []
     for op in walk(kernel):
@@ -33,15 +40,15 @@ def parting_ops(kernel: Op) -> set[Op]:
             for sources, targets in flows(op):
                 for source, target in zip(sources, targets, strict=True):
                     affects[source].append(target)
-        elif op.spec.is_pure and op.name not in _OWN:
+        elif (verdict := differs(op)) is None and not op.regions:
             for operand in op.operands:
                 affects[operand] += op.results
-        else:
+        elif verdict is not False:
             pending += op.results
             pending += (arg for region in op.regions for block in region[1:] for arg in block.args)
-    varying = set[Value | Op]()
+    found = set[Value | Op]()
     while pending:
-        if (node := pending.pop()) not in varying:
-            varying.add(node)
+        if (node := pending.pop()) not in found:
+            found.add(node)
             pending += affects.get(node, ())
-    return {node for node in varying if isinstance(node, Op)}
+    return found

@@ -1,13 +1,14 @@
 """Finds how well aligned each access is known to be, from what the input says and from the factors of its indices."""
 
 import math
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
+from itertools import repeat
 
-from gpucc.core import ALIGN, WIDEST_ALIGNMENT
+from gpucc.core import ALIGN, FROM_ELEMENT, WIDEST_ALIGNMENT
 from gpucc.dialects.common import mixed_items
 from gpucc.dialects.memref.views import WINDOW
 from gpucc.ir.attributes import Number
-from gpucc.ir.nodes import Op, Value, walk
+from gpucc.ir.nodes import Op, Props, Value, walk
 from gpucc.ir.types import MemRefType
 from gpucc.passes.descriptors import buffer_alignment, element_alignment, element_bytes
 from gpucc.passes.integer_rules import RESIZES
@@ -29,12 +30,22 @@ _SAME_START = {
 class Alignments:
     """For an integer, a power of two that divides it; for a memref, one that divides its first element's address."""
 
-    def __init__(self, function: Op, index_bits: int) -> None:
-        self._index_bits = index_bits
+    def __init__(
+        self,
+        function: Op,
+        index_bits: int,
+        widest: int = WIDEST_ALIGNMENT,
+        start: Callable[[Value], int] = lambda root: 1,
+    ) -> None:
+        """It looks no further than `widest`. `start` may know more of an argument's or a global's buffer."""
+        self._index_bits, self._widest, self._start = index_bits, widest, start
         self._known: dict[Value, int] = {}
-        for value, attrs in zip(function.body.args, function.props.get("arg_attrs", ()), strict=False):
-            if isinstance(value.type, MemRefType) and isinstance(align := attrs.get(ALIGN), Number):
-                self._note(value, self._past_offset(value.type, align.value if isinstance(align.value, int) else 1))
+        for value, attrs in zip(function.body.args, function.props.get("arg_attrs") or repeat(Props()), strict=False):
+            if isinstance(value.type, MemRefType):
+                given = align.value if isinstance(align := attrs.get(ALIGN), Number) else 1
+                self._note(
+                    value, self._past_offset(value.type, max(given if isinstance(given, int) else 1, start(value)))
+                )
         for op in walk(function):
             if op.name == "scf.for":
                 self._note(op.body.args[0], math.gcd(self._of(op.operands[0]), self._of(op.operands[2])))
@@ -49,7 +60,7 @@ class Alignments:
         return max(found, element_alignment(memref.memref.element, self._index_bits))
 
     def _note(self, value: Value, factor: int) -> None:
-        self._known[value] = math.gcd(factor, WIDEST_ALIGNMENT)
+        self._known[value] = math.gcd(factor, self._widest)
 
     def _of(self, value: Value | int) -> int:
         return value if isinstance(value, int) else self._known.get(value, 1)
@@ -94,7 +105,10 @@ class Alignments:
             case "memref.assume_alignment":
                 return max(factors[0], int(op.props["alignment"]))
             case "memref.alloca" | "memref.get_global" if op.result.memref.layout is None:
-                return buffer_alignment(op, op.result.memref, self._index_bits)
+                known = self._start(op.result) if name == "memref.get_global" else 1
+                return max(buffer_alignment(op, op.result.memref, self._index_bits), known)
+            case _ if FROM_ELEMENT in op.attrs:
+                return self._moved(op.operands[0], factors[1:])
             case "memref.subview":
                 return self._moved(op.operands[0], map(self._of, mixed_items(op, *WINDOW[0])))
             case "memref.reinterpret_cast" if isinstance(source := op.operands[0].type, MemRefType):

@@ -12,6 +12,7 @@ import numpy as np
 
 from gpucc import limits
 from gpucc.diagnostics import CompileError
+from gpucc.dialects.gpu.attributes import MatrixType
 from gpucc.ir.nodes import Block, Op, Value
 from gpucc.ir.types import COPY_TOKEN, SCALARS, TOKEN, BaseMemRefType, Type, VectorType, is_narrow
 from gpucc.runtime.interpreter.numbers import held, sized
@@ -29,6 +30,7 @@ Rule = Callable[["Machine", Op], Results]
 
 # The files of rules that are imported only when an op needs them, by how the op's name starts.
 _ON_DEMAND: dict[str | tuple[str, ...], str] = {
+    "gpu.subgroup_mma_": "matrices",
     "nvgpu.device_async_": "vendor.copies",
     ("nvgpu.", "amdgpu.mfma", "amdgpu.wmma"): "vendor.fragments",
     ("nvvm.", "llvm.extractvalue"): "vendor.nvvm",
@@ -152,6 +154,8 @@ class Machine:
         """Anything of its type."""
         if value.type is COPY_TOKEN:
             return ZERO
+        if isinstance(value.type, MatrixType):
+            return np.zeros((1, 1, 1), held(sized(value.type.element, 0)))
         if isinstance(value.type, BaseMemRefType):
             fields = [ZERO] * getattr(value.type, "rank", 0)
             return View((), ZERO, ZERO, ZERO, fields, fields)
@@ -201,7 +205,7 @@ class Machine:
 def _foreign_type(op: Op) -> Type | None:
     for value in (*op.operands, *op.results):
         type = value.type.element if isinstance(value.type, BaseMemRefType) else value.type
-        is_number = type.scalar in SCALARS or is_narrow(type.scalar)
+        is_number = type.scalar in SCALARS or is_narrow(type.scalar) or isinstance(value.type, MatrixType)
         if not (is_number or type in (TOKEN, COPY_TOKEN) or type.text in _PAIRS) or (
             isinstance(type, VectorType) and (type.scalable or math.prod(type.shape) > limits.VECTOR_LENGTH)
         ):

@@ -71,6 +71,7 @@ static struct lanes exchange(const void *site, uint64_t members, uint32_t value)
 
 #include "waves.h"
 #include "vendor.h"
+#include "matrices.h"
 
 // The vendors' other intrinsics: llvm.nvvm.a.b is nvvm_a_b here. One that is missing fails the link.
 

@@ -16,6 +16,8 @@ static struct lanes meet(uint32_t members, uint32_t value) {
   return exchange(NULL, members, value);
 }
 
+void nvvm_bar_warp_sync(uint32_t members) { meet(members, 0); }
+
 #define SHUFFLE(mode, source, in_range)                                                                                \
   uint32_t nvvm_shfl_sync_##mode##_i32(uint32_t members, uint32_t value, uint32_t b, int clamp) {                      \
     int lane = self->lane, delta = b & 31, from = source;                                                              \
@@ -50,6 +52,8 @@ REDUX(umax, uint32_t, a > b ? a : b)
 static uint64_t lanes_below(void) { return (1ul << self->lane) - 1; }
 uint32_t amdgcn_mbcnt_lo(uint32_t mask, uint32_t base) { return base + __builtin_popcountl(mask & lanes_below()); }
 uint32_t amdgcn_mbcnt_hi(uint32_t mask, uint32_t base) { return base + __builtin_popcountl(mask & lanes_below() >> 32); }
+
+void amdgcn_wave_barrier(void) { exchange(SITE, 0, 0); }
 
 static uint64_t ballot(struct lanes lanes) {
   uint64_t found = 0;

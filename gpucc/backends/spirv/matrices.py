@@ -1,0 +1,82 @@
+"""Writes the ops on cooperative matrices."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+from gpucc.backends.spelling import table
+from gpucc.backends.spirv.encoding import Id, Operand, enum
+from gpucc.core import MATRIX_OP, REINTERPRET
+from gpucc.dialects.gpu.attributes import BYTES, MatrixType
+from gpucc.ir.nodes import Op
+from gpucc.ir.types import I32
+
+if TYPE_CHECKING:
+    from gpucc.backends.spirv.module import Module
+    from gpucc.backends.spirv.vulkan import Shader
+
+_USES = table("AOp=MatrixAKHR BOp=MatrixBKHR COp=MatrixAccumulatorKHR")
+_ELEMENTWISE = table(
+    "addf=OpFAdd subf=OpFSub mulf=OpFMul divf=OpFDiv negatef=OpFNegate extf=OpFConvert"
+    " addi=OpIAdd subi=OpISub muli=OpIMul divs=OpSDiv divu=OpUDiv negates=OpSNegate"
+)
+_SIGNED_FACTORS = "MatrixASignedComponentsKHR", "MatrixBSignedComponentsKHR"
+_SIGNED_SUMS = "MatrixCSignedComponentsKHR", "MatrixResultSignedComponentsKHR"
+
+
+def matrix_type(module: Module, type: MatrixType) -> Id:
+    module.require("CooperativeMatrixKHR")
+    scope, use = enum("Scope", "Subgroup"), enum("CooperativeMatrixUse", _USES[type.role])
+    numbers = (module.constant(I32, number) for number in (*scope.words, *type.shape, *use.words))
+    return module.unique("OpTypeCooperativeMatrixKHR", module.type(type.element), *numbers)
+
+
+def write(shader: Shader, op: Op) -> list[Id]:
+    module, name = shader.module, op.name.removeprefix(MATRIX_OP)
+    if name == "store_matrix":
+        shader.do(
+            "OpCooperativeMatrixStoreKHR", shader.address(op), shader.name(op.operands[0]), *_in_memory(shader, op)
+        )
+        return []
+    type = module.type(op.result.type)
+    if name == "load_matrix":
+        return [shader.define("OpCooperativeMatrixLoadKHR", type, shader.address(op), *_in_memory(shader, op))]
+    if name == REINTERPRET:
+        return [shader.define("OpCooperativeMatrixLengthKHR", type, module.type(op.operands[0].type))]
+    operands = shader.all_names(op.operands)
+    if name == "constant_matrix":
+        return [shader.define("OpCompositeConstruct", type, *operands)]
+    if name == "compute":
+        return [shader.define("OpCooperativeMatrixMulAddKHR", type, *operands, *_signs(op))]
+    if name == "elementwise":
+        result = shader.define(_ELEMENTWISE[op.props["opType"]], type, *operands)
+        assert isinstance(op.result.type, MatrixType)
+        if op.result.type.element.is_float:
+            shader.keep_ieee(result, op.result.type.element.bits)
+        return [result]
+    return [_thread_local(shader, op)]
+
+
+def _in_memory(shader: Shader, op: Op) -> list[Operand]:
+    layout = shader.word("CooperativeMatrixLayout", "ColumnMajorKHR" if "transpose" in op.props else "RowMajorKHR")
+    return [layout, shader.module.constant(I32, op.props["leadDimension"]), *shader.access_options(op)]
+
+
+def _signs(op: Op) -> list[Operand]:
+    factors = zip(_SIGNED_FACTORS, op.operands, strict=False)
+    signed = [flag for flag, value in factors if isinstance(value.type, MatrixType) and value.type.element is BYTES[0]]
+    return [enum("CooperativeMatrixOperands", *signed, *_SIGNED_SUMS)] if signed else []
+
+
+def _thread_local(shader: Shader, op: Op) -> Id:
+    """Only a variable can be indexed by a number that is not a constant."""
+    module, matrix, value = shader.module, op.operand("matrix"), op.operand("value")
+    variable, element = shader.local(module.type(matrix.type)), module.type(value.type)
+    shader.do("OpStore", variable, shader.name(matrix))
+    pointer = shader.define(
+        "OpAccessChain", module.pointer("Function", element), variable, shader.name(op.operands[-1])
+    )
+    if value is op.result:
+        return shader.define("OpLoad", element, pointer)
+    shader.do("OpStore", pointer, shader.name(value))
+    return shader.define("OpLoad", module.type(matrix.type), variable)

@@ -1,0 +1,156 @@
+// The vendors' matrix instructions, for simt.c. retarget.py packs a call's operands, and passes its name.
+
+enum element { F16, F32, F64, S8, U8, S32 };
+static const unsigned element_bytes[] = {2, 4, 8, 1, 1, 4};
+
+static double get(enum element type, const char *elements, unsigned n) {
+  union { _Float16 f16; float f32; double f64; int8_t s8; uint8_t u8; int32_t s32; } x;
+  memcpy(&x, elements + n * element_bytes[type], element_bytes[type]);
+  return type == F16 ? (double)x.f16 : type == F32 ? x.f32 : type == F64 ? x.f64 : type == S8 ? x.s8 : type == U8 ? x.u8 : x.s32;
+}
+
+static void put(enum element type, char *elements, unsigned n, double value) {
+  _Float16 f16 = (float)value;
+  float f32 = value;
+  uint32_t s32 = (int64_t)value;
+  const void *bits = type == F16 ? (void *)&f16 : type == F32 ? (void *)&f32 : type == F64 ? (void *)&value : &s32;
+  memcpy(elements + n * element_bytes[type], bits, element_bytes[type]);
+}
+
+// Waits for the whole wave, which must have come to the same instruction. Gives each lane's operands.
+struct call { const char *name, *operands; };
+static void meet_all(const struct call *own, const char *operands[]) {
+  uint64_t all = wave_size == 64 ? -1ul : (1ul << wave_size) - 1;
+  struct lanes lanes = exchange(NULL, all, (uintptr_t)own); // stacks are below 4 GiB
+  if (lanes.active != all) FAIL("%s lacks some lanes", own->name);
+  for (unsigned lane = 0; lane < wave_size; lane++) {
+    const struct call *other = (void *)(uintptr_t)lanes.value[lane];
+    if (strcmp(other->name, own->name)) FAIL("some lanes are at %s, and some at %s", own->name, other->name);
+    operands[lane] = other->operands;
+  }
+}
+
+// NVIDIA. PTX leaves the layouts open, so here they are scrambled, differently wherever they may differ.
+
+struct fragment { enum element type; unsigned rows, columns, count, key; }; // count: in each lane
+
+static struct fragment fragment(char role, const unsigned mnk[3], const char *type, const char *layout) {
+  struct fragment f = {.rows = mnk[role == 'b' ? 2 : 0], .columns = mnk[role == 'a' ? 2 : 1]};
+  f.type = !strcmp(type, "f16") ? F16 : !strcmp(type, "f64") ? F64 : !strcmp(type, "s8") ? S8 : !strcmp(type, "u8") ? U8 : !strcmp(type, "s32") ? S32 : F32;
+  f.count = f.type == F16 && role < 'c' ? 16 : f.rows * f.columns / 32;
+  f.key = 2 * (role < 'c' ? role + *layout : f.type + 3) + 1;
+  return f;
+}
+
+// In row-major order, the element that a lane has as its nth.
+static unsigned cell(struct fragment f, unsigned lane, unsigned n) {
+  return ((lane + 32 * n) * f.key + f.key / 2) % (f.rows * f.columns);
+}
+
+static unsigned fragment_bytes(struct fragment f) { return f.count * element_bytes[f.type]; }
+
+static void wmma_move(struct fragment f, bool by_columns, const char *operands[], char *loaded) {
+  unsigned size = element_bytes[f.type], stride_at = sizeof(char *) + (loaded ? 0 : fragment_bytes(f));
+  char *start = *(char **)operands[self->lane];
+  uint64_t stride = get(S32, operands[self->lane] + stride_at, 0);
+  if (start != *(char **)operands[0] || stride != get(S32, operands[0] + stride_at, 0)) FAIL("wmma: the lanes differ");
+  if ((uintptr_t)start % fragment_bytes(f) || stride * size % 16) FAIL("wmma: misaligned, at %p by %lu", start, stride);
+  for (unsigned n = 0; n < f.count; n++) {
+    unsigned row = cell(f, self->lane, n) / f.columns, column = cell(f, self->lane, n) % f.columns;
+    char *element = start + (by_columns ? column * stride + row : row * stride + column) * size;
+    if (loaded) memcpy(loaded + n * size, element, size);
+    else memcpy(element, operands[self->lane] + sizeof(char *) + n * size, size);
+  }
+}
+
+static double wmma_element(struct fragment f, const char *operands[], unsigned offset, unsigned row, unsigned column) {
+  unsigned size = f.rows * f.columns, inverse = 1;
+  while (inverse * f.key % size != 1) inverse += 2;
+  unsigned slot = (row * f.columns + column - f.key / 2) * inverse % size;
+  double found = get(f.type, operands[slot % 32] + offset, slot / 32);
+  for (slot += size; slot < 32 * f.count; slot += size)
+    if (memcmp(&found, &(double){get(f.type, operands[slot % 32] + offset, slot / 32)}, sizeof found))
+      FAIL("wmma: two copies of an element differ");
+  return found;
+}
+
+static void wmma(const char *name, const char *operands[], char *result) {
+  unsigned mnk[3];
+  char verb[8], words[4][8] = {0};
+  sscanf(name, "nvvm.wmma.m%un%uk%u.%7[a-z].%7[^.].%7[^.].%7[^.].%7[^.]", mnk, mnk + 1, mnk + 2, verb, words[0], words[1], words[2], words[3]);
+  if (strcmp(verb, "mma"))
+    return wmma_move(fragment(*words[0], mnk, words[3], words[1]), *words[1] == 'c', operands, *verb == 'l' ? result : NULL);
+  const char *factor = *words[3] ? "f16" : words[2], *sum = *words[3] ? words[3] : words[2][1] == '8' ? "s32" : words[2];
+  struct fragment a = fragment('a', mnk, factor, words[0]), b = fragment('b', mnk, factor, words[1]);
+  struct fragment c = fragment('c', mnk, sum, ""), d = fragment('d', mnk, *words[3] ? words[2] : sum, "");
+  for (unsigned n = 0; n < d.count; n++) {
+    unsigned i = cell(d, self->lane, n) / d.columns, j = cell(d, self->lane, n) % d.columns;
+    double total = wmma_element(c, operands, fragment_bytes(a) + fragment_bytes(b), i, j);
+    for (unsigned k = 0; k < mnk[2]; k++)
+      total += wmma_element(a, operands, 0, i, k) * wmma_element(b, operands, fragment_bytes(a), k, j);
+    put(d.type, result, n, total);
+  }
+}
+
+uint32_t nvvm_f2tf32_rna(float x) { return ((union { float f; uint32_t bits; }){x}.bits + 0x1000) & ~0x1fff; }
+
+// AMD. Each function gives the lane and the place in it of an element, as the Matrix Instruction Calculator does.
+
+struct slot { unsigned lane, n; };
+enum family { CDNA, RDNA3, RDNA4 };
+
+static const struct amd {
+  const char *name;
+  enum element factor, sum;
+  unsigned depth;
+} amd_instructions[] = {
+    {"mfma.f32.16x16x16f16", F16, F32, 16}, {"mfma.i32.16x16x16i8", S8, S32, 16}, {"mfma.i32.16x16x32.i8", S8, S32, 32},
+    {"mfma.f32.16x16x4f32", F32, F32, 4},   {"mfma.f64.16x16x4f64", F64, F64, 4},
+    {"wmma.f32.16x16x16.f16", F16, F32, 16}, {"wmma.i32.16x16x16.iu8", S8, S32, 16},
+};
+
+// Of A[i][k], and of B[k][i].
+static struct slot factor_slot(enum family family, const struct amd *op, unsigned i, unsigned k) {
+  if (family == CDNA) return (struct slot){16 * (k / (op->depth / 4)) + i, k % (op->depth / 4)};
+  if (family == RDNA3) return (struct slot){self->lane / 16 * 16 + i, k}; // which all 16 lanes must repeat
+  if (op->factor == F16 && wave_size == 32) return (struct slot){16 * (k / 4 % 2) + i, 4 * (k / 8) + k % 4};
+  if (op->factor == F16) return (struct slot){16 * (k / 4) + i, k % 4};
+  return wave_size == 32 ? (struct slot){16 * (k / 8) + i, k % 8} : (struct slot){32 * (k / 4 % 2) + 16 * (k / 8) + i, k % 4};
+}
+
+static struct slot sum_slot(enum family family, const struct amd *op, unsigned i, unsigned j) {
+  if (family == CDNA) return op->sum == F64 ? (struct slot){16 * (i % 4) + j, i / 4} : (struct slot){16 * (i / 4) + j, i % 4};
+  if (family == RDNA3) return (struct slot){(16 * i) % wave_size + j, 16 * i / wave_size};
+  return wave_size == 32 ? (struct slot){16 * (i / 8) + j, i % 8} : (struct slot){32 * (i / 4 % 2) + 16 * (i / 8) + j, i % 4};
+}
+
+static void amd_multiply(const char *name, const char *operands[], unsigned bytes, char *result) {
+  const struct amd *op = amd_instructions, *end = op + sizeof amd_instructions / sizeof *op;
+  while (op < end && strncmp(name, op->name, strlen(op->name))) op++;
+  if (op == end) LACKS("%s", name);
+  unsigned size = element_bytes[op->factor], sign = *name == 'w' && size == 1; // a byte before each factor
+  enum family family = *name == 'm' ? CDNA : bytes > 2 * 16 * size + 16 * 64 / wave_size - 1 ? RDNA3 : RDNA4;
+  unsigned b_at = sign + size * (family == RDNA3 ? 16 : 16 * op->depth / wave_size), c_at = 2 * b_at;
+  const char *own = operands[self->lane];
+  enum element a_type = sign && !(own[0] & 1) ? U8 : op->factor, b_type = sign && !(own[b_at] & 1) ? U8 : op->factor;
+  if (family == RDNA3 && memcmp(own, operands[self->lane % 16], c_at)) FAIL("%s: its factors are not repeated", name);
+  for (unsigned i = 0, j = self->lane % 16; i < 16; i++) {
+    struct slot d = sum_slot(family, op, i, j);
+    if (d.lane != self->lane) continue;
+    double total = get(op->sum, own + c_at, d.n);
+    for (unsigned k = 0; k < op->depth; k++) {
+      struct slot a = factor_slot(family, op, i, k), b = factor_slot(family, op, j, k);
+      total += get(a_type, operands[a.lane] + sign, a.n) * get(b_type, operands[b.lane] + b_at + sign, b.n);
+    }
+    put(op->sum, result, d.n, total);
+  }
+}
+
+void simt_matrix(const char *name, const char *own, uint64_t bytes, char *result) {
+  const char *operands[64];
+  struct call call = {name, own};
+  meet_all(&call, operands);
+  if (*name == 'n') wmma(name, operands, result);
+  else amd_multiply(name + strlen("amdgcn."), operands, bytes, result);
+  exchange(NULL, wave_size == 64 ? -1ul : (1ul << wave_size) - 1, 0); // until all have read each other's operands
+}
