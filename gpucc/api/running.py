@@ -25,7 +25,7 @@ def run(source: Source, name: str, kind: str, options: Options) -> tuple[bytes, 
     warnings: list[Diagnostic] = []
     try:
         with _surviving_broken_pipes():
-            back_end.prepare()
+            backends.prepare(target.name)
             module = driver.load(source, warnings.extend)
             made = driver.compile_module(module, back_end, target, [kind, "reflect"], options, warnings.extend)
     except (CompileError, InternalError, MemoryError, OSError):

@@ -87,8 +87,9 @@ class FunctionWriter(ABC, Generic[Name, Line]):
         return self.names[value]
 
     def function_for(self, op: Op, functions: Functions) -> str | None:
-        keys = ((form, value.type) for form in forms(op) for value in op.results[:1])
-        return next((functions[key] for key in keys if key in functions), None)
+        if not op.name.startswith("math."):
+            return None
+        return next((functions[key] for form in forms(op) if (key := (form, op.result.type)) in functions), None)
 
     def all_names(self, values: Sequence[Value]) -> list[Name]:
         return [self.name(value) for value in values]

@@ -35,7 +35,5 @@ class BackEnd(NamedTuple):
     target: Callable[[str], Target]
     extensions: Mapping[str, str]  # of each kind of output
     emit: Callable[[Request], Emitted]
-    prepare: Callable[[], None] = lambda: None  # starts what can load while the input is being parsed
-    release: Callable[[], None] = lambda: None  # stops that again
     with_features: Callable[[Target], Target] = lambda target: target  # takes away what is switched off
     with_libraries: Callable[[Target, Options], Target] = lambda target, options: target  # adds what they can do

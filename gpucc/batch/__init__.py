@@ -2,7 +2,6 @@
 
 import os
 from collections.abc import Callable, Generator, Sequence
-from contextlib import suppress
 from functools import partial
 
 from gpucc import backends, files
@@ -59,10 +58,9 @@ class Batch:
 def compile_files(plan: Plan, paths: Sequence[str], jobs: int) -> Batch:
     def prepare() -> None:
         for name in plan.targets:
-            with suppress(OSError):  # the compilation will meet it again, and report it
-                backends.find(name)[0].prepare()
+            backends.prepare(name)
 
     for name in plan.targets if len(paths) > 1 else ():  # only workers compile
-        backends.find(name)[0].release()
+        backends.release(name)
     files.protect([*paths, *plan.options.link])
     return Batch(partial(compile_file, plan), paths, plan.policy, jobs, prepare, plan.folder or os.curdir)

@@ -1,31 +1,29 @@
 """The `gpucc` command."""
 
+import atexit
 import gc
+import os
 import sys
-from contextlib import suppress
 from itertools import pairwise
 
+from gpucc import backends
 from gpucc.cli.signals import stopping_cleanly
 
 
 def main() -> None:
     gc.disable()  # nearly all that a compilation allocates lives to its end
-    with stopping_cleanly():
-        if sys.argv[1:2] == ["compile"]:
-            _prepare_back_ends(sys.argv[2:])
-        from gpucc.cli.group import group
+    is_compiling = sys.argv[1:2] == ["compile"]
+    try:
+        with stopping_cleanly():
+            for flag, name in pairwise(sys.argv) if is_compiling else ():
+                if flag in ("-t", "--target"):  # LLVM loads while click does. For a missed target it starts later.
+                    backends.prepare(name)
+            from gpucc.cli.group import group
 
-        try:
             group(prog_name="gpucc")
-        finally:
-            gc.freeze()  # or Python would search it all for cycles on the way out
-
-
-def _prepare_back_ends(words: list[str]) -> None:
-    """Loading LLVM is half of a short run, so it starts before click is even imported. A missed target starts later."""
-    from gpucc import backends
-
-    for flag, name in pairwise(words):
-        if flag in ("-t", "--target"):
-            with suppress(LookupError, OSError):
-                backends.find(name)[0].prepare()
+    except SystemExit as end:
+        if is_compiling and isinstance(end.code, int):  # all is flushed, and freeing it would take a while
+            atexit._run_exitfuncs()
+            os._exit(end.code)
+        gc.freeze()  # or Python would search it all for cycles on the way out
+        raise

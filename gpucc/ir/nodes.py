@@ -1,14 +1,15 @@
 """Ops, values, blocks and regions.
 
 - There are no use lists and no parent pointers. A pass sweeps forward and builds new ops through a value map.
-- A verified op is never changed, so one parsed module serves every target, and ops may share their dictionaries.
+- A parsed op is never changed, so one module serves every target. `gather` makes the copy that later passes may change.
+- Ops share their dictionaries, so those are never changed either.
 - An op's `props` are the attributes that its definition names, decoded to plain Python values, whose kinds the parser
   has checked. Its `attrs` are all others, kept as they came.
 """
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING, Any
 
 from gpucc.diagnostics import CompileError, Location, error
@@ -81,8 +82,8 @@ class Op:
         self.loc = loc
         self.operands = operands
         self.results = results
-        self.props = props or {}
-        self.attrs = attrs or {}
+        self.props = {} if props is None else props
+        self.attrs = {} if attrs is None else attrs
         self.regions = regions
         self.successors = successors
         for result in results:
@@ -124,15 +125,18 @@ def types_of(values: Iterable[Value]) -> tuple[Type, ...]:
     return tuple([value.type for value in values])
 
 
-def walk(root: Op) -> Iterator[Op]:
+def walk(root: Op) -> list[Op]:
     """The op and all inside it, in the order of the text."""
-    stack = [root]
+    found, stack = [], [iter([root])]
     while stack:
-        op = stack.pop()
-        yield op
-        for region in reversed(op.regions):
-            for block in reversed(region):
-                stack += reversed(block.ops)
+        for op in stack[-1]:
+            found.append(op)
+            if op.regions:
+                stack += [iter(block.ops) for region in reversed(op.regions) for block in reversed(region)]
+                break
+        else:
+            stack.pop()
+    return found
 
 
 def symbol_table(module: Op) -> dict[str, Op]:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 import struct
+from functools import lru_cache
 from typing import TYPE_CHECKING
 
 from gpucc.diagnostics import counted
@@ -68,6 +69,7 @@ def rounded_magnitude(value: float, mantissa: int, bias: int) -> int:
     return ((exponent - lowest) << mantissa) + significand
 
 
+@lru_cache(256)  # each pass asks again
 def float_bits(literal: str, type: Type) -> int:
     """The bits of an MLIR float literal: hexadecimal bits, or a decimal that is rounded by way of f64."""
     if literal.startswith("0x"):

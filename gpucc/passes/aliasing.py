@@ -14,7 +14,7 @@ _MAY_SYNCHRONISE = ("gpu.barrier", "func.call", INTRINSIC, *ATOMICS, *COLLECTIVE
 
 def shared_by_threads(kernel: Op) -> set[Value]:
     """Those that may be written, if the threads may synchronise. A buffer that escapes counts as written."""
-    ops = list(walk(kernel))
+    ops = walk(kernel)
     if not any(op.name in _MAY_SYNCHRONISE for op in ops):
         return set()
     roots = possible_roots(kernel)

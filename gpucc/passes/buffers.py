@@ -59,7 +59,9 @@ class _Placer(Rewriter):
         return new
 
     def visit(self, op: Op) -> None:
-        space = getattr((op.results or op.operands)[0].type, "space", None) if op.name in _LIFETIME else None
+        if op.name not in _LIFETIME:
+            return self.keep(op)
+        space = getattr((op.results or op.operands)[0].type, "space", None)
         if op.name == "memref.alloca" or (op.name == "memref.alloc" and space in ON_CHIP):
             if space is Space.CONSTANT:
                 raise op.error("cannot make a buffer in constant memory, to which nothing can write")
@@ -67,6 +69,7 @@ class _Placer(Rewriter):
             self._place(op, op.result, space, self.get_all(op.group("dynamicSizes")), op.props.get("alignment"))
         elif space not in ON_CHIP:
             self.copy(op)
+        return None
 
     def _place(self, op: Op, old: Value, space: Space, sizes: Values, alignment: object) -> None:
         if op.name in _ALLOCATIONS and op.group("symbolOperands"):

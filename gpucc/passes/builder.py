@@ -19,6 +19,12 @@ Values = Sequence[Value]
 Body = Callable[..., Values]  # takes a block's arguments, makes its ops, and gives what the block yields
 
 
+def _identity(number: Number) -> Number:
+    """A float has many spellings."""
+    value, type = number
+    return Number(element_bits(value, type, type.bits), type) if type in MANTISSA_BITS else number
+
+
 class Builder:
     """One builder makes one function. Wherever a method takes an integer for a value, it makes that constant."""
 
@@ -39,7 +45,9 @@ class Builder:
     def fold(self, op: Op) -> Value | None:
         if op.name == "arith.constant" and isinstance(number := op.props["value"], Number):
             return self._constant(number, op.result.name)
-        folded = op.spec.fold(op, self.index_bits) if op.spec.fold else None
+        if not op.spec.fold:
+            return None
+        folded = op.spec.fold(op, self.index_bits)
         if isinstance(folded, int):
             return self.const(signed(folded, self.bits(op.result.type)), op.result.type)
         return folded
@@ -71,11 +79,16 @@ class Builder:
 
     def _constant(self, number: Number, name: str = "") -> Value:
         """Each constant stands once, at the start of the function."""
-        value, type = number
-        key = Number(element_bits(value, type, type.bits), type) if type in MANTISSA_BITS else number
-        if key not in self._constants:
-            result = self._constants[key] = Value(type, name)
+        if (key := _identity(number)) not in self._constants:
+            result = self._constants[key] = Value(number.type, name)
             self.prologue.append(Op(lookup("arith.constant"), self.loc, (), [result], {"value": number}))
+        return self._constants[key]
+
+    def adopt(self, constant: Op) -> Value:
+        """Takes an op of another function for its constant, unless there is one already."""
+        if (key := _identity(constant.props["value"])) not in self._constants:
+            self._constants[key] = constant.result
+            self.prologue.append(constant)
         return self._constants[key]
 
     def like(self, value: Value | int, type: Type = INDEX) -> Value:

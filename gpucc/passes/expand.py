@@ -17,6 +17,12 @@ def expand(module: Op, target: Target, options: Options) -> Op:
 
 
 class _Expander(geometry.Sized):
+    def visit(self, op: Op) -> None:
+        if op.name.startswith("gpu.") or not is_core(op, self.target):
+            self.copy(op)
+        else:
+            self.keep(op)
+
     def emit(self, op: Op) -> Values:
         """An op that no rule takes stays, for the checker to report if it is still needed by then."""
         if op.name in CLUSTER_IDS and "known_cluster_size" in self.function.props:  # however it is launched

@@ -87,8 +87,11 @@ def is_core(op: Op, target: Target) -> bool:
     types = _computed_types(op)
     if op.name == "arith.truncf" and types[0].bits > 2 * types[1].bits:  # many drivers would round twice
         return False
-    natives = (target.natives[form] for form in forms(op) if form in target.natives)
-    return any(all(type.text in native for type in types) for native in natives) and not _odd_variant(op)
+    texts = {type.text for type in types}
+    for form in forms(op) if op.props else [op.name]:
+        if form in target.natives and texts.issubset(target.natives[form]):
+            return not (op.props and _odd_variant(op))
+    return False
 
 
 def unsupported(op: Op, target: Target) -> CompileError:

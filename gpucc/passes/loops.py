@@ -19,7 +19,7 @@ _DIVISIONS = ("arith.divsi", "arith.divui", "arith.remsi", "arith.remui")
 
 def tidy_loops(module: Op, target: Target, options: Options) -> Op:
     def change(function: Op) -> Op:
-        ops = list(walk(function))
+        ops = walk(function)
         live = _live_values(ops)
         for op in reversed(ops):  # inner loops first, so that an op can leave several
             if op.name in _STRUCTURED:

@@ -5,7 +5,7 @@ from functools import partial
 
 from gpucc.dialects.common import mixed_items
 from gpucc.ir.cfg import successor_operands
-from gpucc.ir.nodes import Block, Op, Region, Value, types_of
+from gpucc.ir.nodes import Block, Op, Region, Value, types_of, walk
 from gpucc.ir.signature import SEGMENTS
 from gpucc.ir.types import I1, INDEX, Type
 from gpucc.options import Options
@@ -36,7 +36,12 @@ class _Lowering(Rewriter):
 
 
 def lower(module: Op, target: Target, options: Options) -> Op:
-    return map_functions(module, lambda function: _Lowering(function, target.index_bits).run())
+    def change(function: Op) -> Op:
+        names = {op.name for op in walk(function)}
+        has_work = any(name in _RULES or name.startswith(("affine.", "index.", "ub.unreachable")) for name in names)
+        return _Lowering(function, target.index_bits).run() if has_work else function
+
+    return map_functions(module, change)
 
 
 def _parallel(b: Rewriter, op: Op) -> Values:

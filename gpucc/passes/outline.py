@@ -77,7 +77,7 @@ class _HostRewriter(Rewriter):
 class _KernelRewriter(Rewriter):
     def __init__(self, launch: Op, index_bits: int) -> None:
         super().__init__(launch, index_bits)
-        inner = list(walk(launch))
+        inner = walk(launch)
         defined = {value for op in inner[1:] for value in op.results}
         defined.update(value for op in inner for region in op.regions for block in region for value in block.args)
         self._used = dict.fromkeys(value for op in inner[1:] for value in op.operands)

@@ -2,11 +2,14 @@
 
 A pass overrides `visit` to replace an old op, or `emit` to replace a new one whose operands and regions are ready.
 The sweep itself folds, drops unreachable blocks, and joins blocks that only follow each other.
+
+Most ops pass through most passes untouched. So a pass whose input nothing else needs may `keep` them instead.
 """
 
 from collections.abc import Callable, Iterable, Sequence
 from typing import ClassVar
 
+from gpucc.ir.attributes import Number
 from gpucc.ir.cfg import predecessors, reverse_postorder
 from gpucc.ir.nodes import Block, Op, Props, Region, Value, types_of
 from gpucc.ir.signature import SEGMENTS
@@ -23,6 +26,7 @@ class Rewriter(Builder):
         self.values: dict[Value, Value] = {}
         self._blocks: dict[Block, Block] = {}
         self._region: Region = []
+        self.may_keep = True  # not while ops are visited that will be visited again
 
     def run(self) -> Op:
         return self.function.with_parts(regions=[self.body()])
@@ -34,10 +38,11 @@ class Rewriter(Builder):
         return region
 
     def region(self, old: Region, enter: Callable[[], Values] | None = None) -> Region:
-        order = reverse_postorder(old)
-        before = predecessors(order) if len(order) > 1 else {}
-        joined = {block for block, found in before.items() if [b.terminator.name for b in found] == ["cf.br"]}
-        heads = [block for block in order if block not in joined]
+        heads, joined = old, set()
+        if len(old) > 1:
+            before = predecessors(reverse_postorder(old))
+            joined = {block for block, found in before.items() if [b.terminator.name for b in found] == ["cf.br"]}
+            heads = [block for block in before if block not in joined]
         for block in heads:
             self._blocks[block] = Block() if enter and block is old[0] else Block(self.declare(block.args))
         outer = self._region, self.ops, self.loc
@@ -58,7 +63,7 @@ class Rewriter(Builder):
         self.ops = block.ops
 
     def fill(self, block: Block, joined: set[Block]) -> None:
-        while block.ops and block.terminator.name == "cf.br" and block.terminator.successors[0] in joined:
+        while joined and block.terminator.name == "cf.br" and block.terminator.successors[0] in joined:
             (following,) = block.terminator.successors
             self.bind(following.args, self.inline(block))
             block = following
@@ -83,13 +88,31 @@ class Rewriter(Builder):
 
     def copy(self, op: Op, props: Props | None = None) -> None:
         """An isolated op keeps its regions, into which no constant of the function's could reach."""
-        regions = (
-            [self.region(region) for region in op.regions] if op.regions and not op.spec.is_isolated else op.regions
-        )
-        successors = [self._blocks[block] for block in op.successors] if op.successors else ()
+        regions, successors = op.regions, op.successors
+        if regions and not op.spec.is_isolated:
+            regions = [self.region(region) for region in regions]
+        if successors:
+            successors = [self._blocks[block] for block in successors]
         operands, results = self.get_all(op.operands), self.declare(op.results)
         new = Op(op.spec, op.loc, operands, results, props or op.props, op.attrs, regions, successors)
         self.bind(op.results, self.emit(new))
+
+    def keep(self, op: Op) -> None:
+        """As `copy`, but moves the op itself to the new function, past `emit`. Its values must keep their types."""
+        values = self.values
+        if op.regions or op.successors or not self.may_keep:
+            self.copy(op)
+        elif op.name == "arith.constant" and isinstance(op.props["value"], Number):
+            if (first := self.adopt(op)) is not op.results[0]:
+                values[op.result] = first
+        elif values.keys().isdisjoint(op.operands):  # so an earlier pass has tried to fold it
+            self.ops.append(op)
+        else:
+            op.operands = [values.get(value, value) for value in op.operands]
+            if op.spec.fold and (folded := self.fold(op)):
+                values[op.result] = folded
+            else:
+                self.ops.append(op)
 
     # The value map
 
@@ -105,7 +128,10 @@ class Rewriter(Builder):
         return [Value(value.type, value.name) for value in old]
 
     def bind(self, old: Values, new: Values) -> None:
-        self.values.update(zip(old, new, strict=True))
+        if len(old) == len(new) == 1:
+            self.values[old[0]] = new[0]
+        else:
+            self.values.update(zip(old, new, strict=True))
 
 
 class Splitter(Rewriter):
@@ -159,6 +185,13 @@ class Splitter(Rewriter):
 
 def is_memref(value: Value) -> bool:
     return isinstance(value.type, BaseMemRefType)
+
+
+def has_memrefs(op: Op) -> bool:
+    for value in (*op.operands, *op.results):  # noqa: SIM110 - a generator takes twice as long
+        if isinstance(value.type, BaseMemRefType):
+            return True
+    return False
 
 
 def with_body(module: Op, ops: Iterable[Op]) -> Op:

@@ -14,7 +14,7 @@ from gpucc.ir.types import I8, INDEX, Type, flat_memref
 from gpucc.options import Options
 from gpucc.passes.builder import Values
 from gpucc.passes.memref_flow import possible_roots
-from gpucc.passes.rewriter import Splitter, is_memref, map_device_modules, with_body
+from gpucc.passes.rewriter import Splitter, has_memrefs, is_memref, map_device_modules, with_body
 from gpucc.spaces import Space
 from gpucc.target import Target
 
@@ -76,7 +76,9 @@ class _Resolver(Splitter):
     def visit(self, op: Op) -> None:
         if op.name in ACCESSES:
             self._access(op)
-        elif op.spec.forwards or (op.name == "arith.select" and is_memref(op.result)):
+        elif not has_memrefs(op):
+            self.keep(op)
+        elif op.spec.forwards or op.name == "arith.select":
             self.forward(op)
         elif not any(map(is_memref, op.results)):
             self.copy(op)
@@ -111,4 +113,6 @@ class _Resolver(Splitter):
             return self.create(op.name, [*operands, root, index], types_of(op.results), op.props, regions)
 
         roots = {self._number(root): root for root in self._possible[memref]}
+        may_keep, self.may_keep = self.may_keep, self.may_keep and len(roots) == 1  # each root gets the op's body
         self.bind(op.results, self.switch(place.number, [(n, partial(access, roots[n])) for n in sorted(roots)]))
+        self.may_keep = may_keep

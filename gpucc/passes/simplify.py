@@ -41,33 +41,40 @@ class _Simplifier(Rewriter):
             self._known.popitem()
 
     def visit(self, op: Op) -> None:
-        condition = self.get(op.operands[0]).constant if op.name == "scf.if" else None
-        if op.regions and not op.name.startswith(("scf.", "affine.")):  # a launch or a mask: ops mean more there
+        if not op.regions:
+            self._plain(op)
+        elif not op.name.startswith(("scf.", "affine.")):  # a launch or a mask: ops mean more there
             outer, self._known = self._known, {}
             self.copy(op)
             self._known = outer
-        elif condition is None:
+        elif op.name != "scf.if" or (condition := self.get(op.operands[0]).constant) is None:
             self.copy(op)
         elif taken := op.regions[1 - condition]:
             self.bind(op.results, self.inline(taken[0]))
 
-    def emit(self, op: Op) -> Values:
-        if not op.spec.is_pure or op.name == "arith.constant":
-            return super().emit(op)
-        key = op.name, *op.operands, types_of(op.results), str(op.props or ""), PROBLEM in op.attrs and op
-        if key not in self._known:
-            self._known[key] = super().emit(op)
-        return self._known[key]
+    def _plain(self, op: Op) -> None:
+        if not op.spec.is_pure or op.name == "arith.constant" or PROBLEM in op.attrs:
+            return self.keep(op)
+        key = op.name, *self.get_all(op.operands), *types_of(op.results), str(op.props or "")
+        if key in self._known:
+            return self.bind(op.results, self._known[key])
+        if op.spec.fold:
+            self.copy(op)
+        else:
+            self.keep(op)
+        self._known[key] = self.get_all(op.results)
+        return None
 
 
 def _ops_with_effects(function: Op) -> set[Op]:
     found: set[Op] = set()
 
     def has_effect(op: Op) -> bool:
-        inner = [has_effect(inner) for region in op.regions for block in region for inner in block.ops]
-        if any(inner) or not (op.spec.is_removable or op.spec.is_terminator):
+        inner = op.regions and any([has_effect(o) for region in op.regions for block in region for o in block.ops])  # noqa: C419
+        if inner or not (op.spec.is_removable or op.spec.is_terminator):
             found.add(op)
-        return op in found
+            return True
+        return False
 
     has_effect(function)
     return found

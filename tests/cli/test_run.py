@@ -39,9 +39,9 @@ def run(tmp_path):
     return run
 
 
-@pytest.mark.parametrize("device", DEVICES)
-def test_each_memref_is_saved_and_success_is_silent(run, device, tmp_path):
-    done = run(SCALE, -2.5, np.asfortranarray(VALUES.astype(">f4")), VALUES * 0, flags=["--save", "out"], on=device)
+@pytest.mark.parametrize("kind", DEVICES)
+def test_each_memref_is_saved_and_success_is_silent(run, kind, tmp_path):
+    done = run(SCALE, -2.5, np.asfortranarray(VALUES.astype(">f4")), VALUES * 0, flags=["--save", "out"], on=kind)
     assert (done.returncode, done.stdout, done.stderr) == (0, "", "")
     assert sorted(os.listdir(tmp_path / "out")) == ["arg1.npy", "arg2.npy"]
     np.testing.assert_equal([np.load(tmp_path / f"out/arg{n}.npy") for n in (1, 2)], [VALUES, -2.5 * VALUES])
@@ -55,8 +55,8 @@ def test_without_save_each_changed_buffer_is_summed_up(run):
     assert run(SCALE, 1, VALUES, VALUES).stdout == "no buffer has changed\n"
 
 
-@pytest.mark.parametrize("device", DEVICES)
-def test_every_kind_of_argument(run, device, tmp_path):
+@pytest.mark.parametrize("kind", DEVICES)
+def test_every_kind_of_argument(run, kind, tmp_path):
     strided, turned = "memref<2xbf16, strided<[3], offset: 2>>", "memref<2x3xindex, affine_map<(i, j) -> (j, i)>>"
     arguments = f"%h: bf16, %flag: i1, %n: index, %v: vector<2xi8>, %halves: {strided}, %indices: {turned}"
     arguments += ", %flags: memref<i1>, %vs: memref<1xvector<2xi8>>"
@@ -66,7 +66,7 @@ def test_every_kind_of_argument(run, device, tmp_path):
                memref.store %v, %vs[%c0] : memref<1xvector<2xi8>>"""
     arrays = np.array([7, 7], "u2"), np.arange(6).reshape(2, 3), np.array(False), np.zeros((1, 2), "u1")
     done = run(
-        kernel(arguments, body), 1.5, "true", -9, "0x10,255", *arrays, flags=["--save", "."], on=device, grid=1, block=1
+        kernel(arguments, body), 1.5, "true", -9, "0x10,255", *arrays, flags=["--save", "."], on=kind, grid=1, block=1
     )
     assert done.stderr == ""
     saved = [np.load(tmp_path / f"arg{n}.npy") for n in range(4, 8)]
@@ -138,14 +138,14 @@ def test_without_the_extra_it_says_how_to_install_it():
 # Devices
 
 
-@pytest.mark.parametrize("device", DEVICES[1:])
-def test_compare_and_time(run, device):
-    done = run(SCALE, 3, VALUES, VALUES, flags=["--compare", "--time"], on=device)
+@pytest.mark.parametrize("kind", DEVICES[1:])
+def test_compare_and_time(run, kind):
+    done = run(SCALE, 3, VALUES, VALUES, flags=["--compare", "--time"], on=kind)
     assert re.fullmatch(r"arg2 .*\nk: \d+\.\d+ ms on .+\n", done.stdout), done.stderr
     body = """%size = gpu.subgroup_size : index
               scf.for %i = %c2 to %c4 step %c1 { memref.store %size, %out[%i] : memref<4xindex> }"""
     flags = ["--compare", "--subgroup-size", "64"]
-    done = run(kernel("%out: memref<4xindex>", body), np.zeros(4, int), flags=flags, on=device, grid=1, block=1)
+    done = run(kernel("%out: memref<4xindex>", body), np.zeros(4, int), flags=flags, on=kind, grid=1, block=1)
     assert re.search(
         r"leaves \d+ at \[2\] of argument 0, %out, on .*, but 64 in the interpreter; 2 of its 4", done.stderr
     )

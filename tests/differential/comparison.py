@@ -4,7 +4,7 @@ Starting a tool or a driver costs more than a program does, so a batch of them g
 """
 
 import os
-from functools import lru_cache, partial
+from functools import partial
 from typing import NamedTuple
 from unittest import mock
 
@@ -13,8 +13,7 @@ import numpy as np
 from gpucc import backends
 from gpucc.backends.interface import Request
 from gpucc.options import Options
-from gpucc.passes.check import check_core
-from gpucc.passes.pipeline import PIPELINE
+from gpucc.passes.pipeline import to_core
 from gpucc.reflection import reflect
 from gpucc.runtime.interpreter import Settings, interpret
 from gpucc.runtime.launch import Launch, dense
@@ -26,7 +25,6 @@ from tests.support.launch_file import LaunchFile
 from tests.support.retarget import retarget
 
 BATCH = 20  # so many seeds in a row have the same targets
-LEVELS_PART = [step.name for step in PIPELINE].index("simplify")  # the first pass that asks for the level
 ORDERS = "interleaved", "reverse", "forward"
 VERSIONS = (
     ("sm_90", "sm_90", "sm_75"),
@@ -82,30 +80,33 @@ def compare(programs, folder):
 def compare_on_gpu(programs):
     found = []
     for program in programs:
-        expected, text = _interpret_source(program), module_text([program])
-        sizes = {"blocks": program.grid, "threads": program.block, "dynamic_shared": program.dynamic_shared}
+        expected = _interpret_source(program)
         for device in (gpu.Gpu(kind, level) for kind in gpu.KINDS for level in (0, 3)):
-            try:
-                results = device.run(text, *program.arguments().values(), **sizes)
-            except AssertionError as problem:
-                results = problem
-            if what := _difference(expected, results):
+            if what := _difference(expected, _alone(device, program)):
                 found.append(Disagreement(program.seed, f"{device.kind} -O{device.level} on {device.name}", what))
     gpu.close()
     return found
 
 
+def _alone(device, program, **options):
+    sizes = {"blocks": program.grid, "threads": program.block, "dynamic_shared": program.dynamic_shared}
+    try:
+        return device.run(module_text([program]), *program.arguments().values(), **sizes, **options)
+    except AssertionError as problem:
+        return problem
+
+
 def _blames_intel(device, program, expected, what):
-    """Whether it looks like one of two faults of Intel's vectoriser, and the same SPIR-V is right without that.
+    """Whether it looks like one of two faults of Intel's vectoriser, and the kernel is right without that.
 
     It crashes on a few valid kernels. And it gets a private array wrong if its optimiser has made a choice between two
     pointers into it, as OpenCL C shows too: `uint a[12], *row = t % 2 ? a + 6 : a; row[t % 5] = 100;`.
+    Without it, every cluster gets the first one's reduction, also from OpenCL C. So those then go by shuffles.
     """
     if not device.target.startswith("opencl") or not ("memref.alloca" in program.text or "Stack dump" in what):
         return False
     with mock.patch.dict(os.environ, CL_CONFIG_USE_VECTORIZER="false"):
-        ((_, _, results),) = _singling_out(partial(_results, device, ()), load(module_text([program])), [program])
-    return not _difference(expected, results)
+        return not _difference(expected, _alone(device, program, features=("-GroupNonUniformClustered",)))
 
 
 def _singling_out(run, module, programs):
@@ -160,23 +161,11 @@ def _interpret_core(core, params, program, subgroup_size):
     return args
 
 
-def _run(passes, module, target, options):
-    for step in passes:
-        module = step.run(module, target, options) if step.is_needed(target) else module
-    return module
-
-
-@lru_cache(1)
-def _lowered(module, target):
-    """Both levels share this work."""
-    return _run(PIPELINE[:LEVELS_PART], module, backends.find(target)[1], Options())
-
-
 def _results(device, interpreted, module, programs):
     """Gives each program's arguments after it has run, and for some also after their core has been interpreted."""
     (back_end, target), options, ignore = backends.find(device.target), Options(level=device.level), lambda _: None
     is_llvm = "llvm" in back_end.extensions
-    core = check_core(_run(PIPELINE[LEVELS_PART:], _lowered(module, device.target), target, options), target, ignore)
+    core = to_core(module, target, options, ignore)
     emitted = back_end.emit(Request(core, ["llvm" if is_llvm else "bin"], options, ignore))
     reflection = Compiled({"reflect": reflect(core, emitted.requires, emitted.placements)}, []).reflection
     params = {kernel["name"]: kernel["params"] for kernel in reflection["kernels"]}

@@ -14,10 +14,10 @@ def without_addresses(text):
     return re.sub(r"0x[0-9a-f]+", "ADDRESS", text)
 
 
-@pytest.mark.parametrize("device", ["interpreter", "vulkan", "opencl"])
-def test_a_program_with_both_kinds_of_launch(device):
-    flags, env = (["--compare"], drivers.environment(device)) if device != "interpreter" else ([], None)
-    done = gpucc("run", "-", "--on", device, *flags, stdin=PROGRAM, env=env)
+@pytest.mark.parametrize("kind", ["interpreter", "vulkan", "opencl"])
+def test_a_program_with_both_kinds_of_launch(kind):
+    flags, env = (["--compare"], drivers.environment(kind)) if kind != "interpreter" else ([], None)
+    done = gpucc("run", "-", "--on", kind, *flags, stdin=PROGRAM, env=env)
     assert (done.returncode, done.stderr) == (0, "")
     assert without_addresses(done.stdout) == (
         "Unranked Memref base@ = ADDRESS rank = 2 offset = 0 sizes = [2, 4] strides = [4, 1] data = \n"

@@ -1,7 +1,7 @@
 """Keeps LLVM in child processes, because it ends its process on whatever it cannot compile.
 
 A child does one job at a time, and ends when its pipe closes. `subprocess` would take longer to import than a small
-kernel takes to compile.
+kernel takes to compile, and nothing else that is slow comes before `start`.
 """
 
 import atexit
@@ -10,10 +10,6 @@ import os
 import signal
 import sys
 from contextlib import suppress
-from typing import Any
-
-from gpucc.diagnostics import InternalError
-from gpucc.timing import timed
 
 Answer = dict[str, bytes] | tuple[str, str, str]  # the outputs, or the arguments of the worker's Refusal
 
@@ -40,18 +36,22 @@ class _Child:
                 os.close(end)
         atexit.register(self.stop)
 
-    def ask(self, job: tuple[Any, ...]) -> Answer:
+    def ask(self, job: tuple[object, ...]) -> Answer:
         try:
             with open(self._jobs, "wb", closefd=False) as jobs, open(self._answers, "rb", closefd=False) as answers:
-                marshal.dump(job, jobs)
+                marshal.dump(job, jobs)  # type: ignore[arg-type]
                 jobs.flush()
                 answer: Answer = marshal.load(answers)
         except (OSError, EOFError):
+            from gpucc.diagnostics import InternalError
+
             raise InternalError(self._last_words()) from None
         return answer
 
     def _last_words(self) -> str:
-        status, self.pid = os.waitstatus_to_exitcode(os.waitpid(self.pid, 0)[1]), 0
+        pid, self.pid, status = self.pid, 0, 0
+        with suppress(ChildProcessError):
+            status = os.waitstatus_to_exitcode(os.waitpid(pid, 0)[1])
         said = " ".join(os.read(self._log, 1000).decode(errors="replace").splitlines()[:3])[:300]
         how = signal.strsignal(-status) if status < 0 else f"exit status {status}"
         return f"LLVM died ({how}){said and ': '}{said}"
@@ -81,9 +81,10 @@ os.register_at_fork(after_in_child=_disown)
 
 
 def start() -> None:
-    """Has one load, unless one is idle."""
+    """Has one load, unless one is idle. If that fails, `run` will too, and say why."""
     if not _idle:
-        _idle.append(_Child())
+        with suppress(OSError):
+            _idle.append(_Child())
 
 
 def stop() -> None:
@@ -101,8 +102,7 @@ def run(
     except IndexError:
         child = _Child()
     try:
-        with timed("LLVM"):
-            answer = child.ask((text, triple, chip, features, level, kinds, linking))
+        answer = child.ask((text, triple, chip, features, level, kinds, linking))
     except BaseException:
         child.stop()
         raise

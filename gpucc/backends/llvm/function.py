@@ -107,7 +107,7 @@ class LlvmFunction(FunctionWriter[str, str]):
             latch.code[-1] += f", !llvm.loop {self.unit.unrolling(self._vendor.unroll)}"
 
     def instruction(self, op: Op) -> Sequence[str]:
-        if op.name.startswith("math.") and (callee := self.function_for(op, self.unit.functions)):
+        if callee := self.function_for(op, self.unit.functions):
             return [self._math(op, callee)]
         result = (self._vendor.writers.get(op.name) or _WRITERS[op.name])(self, op)
         return [result] if isinstance(result, str) else result or ()

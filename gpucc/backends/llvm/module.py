@@ -15,6 +15,7 @@ from gpucc.ir.attributes import Number
 from gpucc.ir.nodes import Value
 from gpucc.spaces import Space
 from gpucc.target import Target
+from gpucc.timing import timed
 
 # LLVM drops `convergent` from the functions that reach no barrier. `nobuiltin` keeps a user's `exp` their own.
 _ATTRIBUTES = "convergent nounwind"
@@ -36,15 +37,9 @@ def compile_with_llvm(request: Request, vendor: Vendor, kinds: Collection[str]) 
         ]
         provided = [*vendor.system_calls, unit.dynamic_shared]
         linking = list(map(read, options.link)), list(map(read, vendors)), exported, provided
-    answer = child.run(
-        text,
-        vendor.triple,
-        core.target.name,
-        ",".join([*vendor.features(core.target), *("-+"[is_on] + name for name, is_on in unit.features.items())]),
-        options.level,
-        list(kinds),
-        linking,
-    )
+    features = [*vendor.features(core.target), *("-+"[is_on] + name for name, is_on in unit.features.items())]
+    with timed("LLVM"):
+        answer = child.run(text, vendor.triple, core.target.name, ",".join(features), options.level, [*kinds], linking)
     if isinstance(answer, dict):
         return answer
     path, name, problem = answer

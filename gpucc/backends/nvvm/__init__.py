@@ -1,7 +1,6 @@
 """NVIDIA: PTX, through LLVM."""
 
 from gpucc.backends.interface import BINARY, BackEnd, Emitted, Request
-from gpucc.backends.llvm import child
 from gpucc.backends.nvvm.chips import CHIPS, target
 from gpucc.backends.nvvm.libraries import LIBDEVICE
 from gpucc.backends.tools import run_tool
@@ -33,7 +32,5 @@ BACK_END = BackEnd(
     target=target,
     extensions={BINARY: "ptx", "asm": "ptx", "llvm": "ll", "cubin": "cubin"},
     emit=_emit,
-    prepare=child.start,
-    release=child.stop,
     with_libraries=LIBDEVICE.extend,
 )

@@ -1,7 +1,6 @@
 """AMD: a code object, through LLVM and gpucc's own linker."""
 
 from gpucc.backends.interface import BINARY, BackEnd, Emitted, Request
-from gpucc.backends.llvm import child
 from gpucc.backends.rocdl.chips import CHIPS, target
 from gpucc.backends.rocdl.libraries import ROCM
 from gpucc.backends.tools import skip_validation
@@ -30,7 +29,5 @@ BACK_END = BackEnd(
     target=target,
     extensions={BINARY: "hsaco", "asm": "s", "llvm": "ll"},
     emit=_emit,
-    prepare=child.start,
-    release=child.stop,
     with_libraries=ROCM.extend,
 )

@@ -18,7 +18,7 @@ def needs_coherence(kernel: Op) -> bool:
         if op.name == "scf.if":
             pending += reversed([inner for region in op.regions for block in region for inner in block.ops])
             continue
-        together = list(walk(op))
+        together = walk(op)
         has_written |= any(writes_to(inner, Space.GLOBAL) for inner in together)
         if has_written and any(inner.name == "gpu.barrier" or "atomic_rmw" in inner.name for inner in together):
             return True

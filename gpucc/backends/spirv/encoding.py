@@ -2,6 +2,7 @@
 
 import struct
 from collections.abc import Sequence
+from functools import cache
 from typing import NamedTuple
 
 from gpucc.backends.spirv.grammar import ENUMS
@@ -56,6 +57,7 @@ def string(text: str) -> Literal:
     return Literal(f'"{escaped}"', struct.unpack(f"<{len(data) // 4}I", data))
 
 
+@cache
 def enum(kind: str, *names: str) -> Literal:
     """One enumerant, or several bits of a mask."""
     return Literal("|".join(names), (sum(ENUMS[kind][name] for name in names),))

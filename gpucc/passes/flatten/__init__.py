@@ -17,7 +17,7 @@ from gpucc.passes.descriptors import checked, fields, scalars_in, stored_type
 from gpucc.passes.flatten import accesses, storage, views
 from gpucc.passes.flatten.describer import Describer
 from gpucc.passes.legality import unsupported
-from gpucc.passes.rewriter import is_memref, map_device_modules, with_body
+from gpucc.passes.rewriter import has_memrefs, is_memref, map_device_modules, with_body
 from gpucc.passes.symbols import prune
 from gpucc.spaces import Space
 from gpucc.target import Target
@@ -71,8 +71,8 @@ class _Flattener(Describer):
     def visit(self, op: Op) -> None:
         if op.name in accesses.RULES:
             self.bind_results(op, accesses.RULES[op.name](self, op))
-        elif not any(map(is_memref, op.operands)) and not any(map(is_memref, op.results)):
-            self.copy(op)
+        elif not has_memrefs(op):
+            self.keep(op)
         elif op.name == "func.call" and not self.symbols[op.props["callee"]].regions[0]:
             operands = [part for old in op.operands for part in self._external_operands(old)]
             self.bind(op.results, self.create(op.name, operands, types_of(op.results), op.props))

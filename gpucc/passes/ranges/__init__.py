@@ -53,8 +53,10 @@ class _Ranger(geometry.Sized):
             self.bind(op.results, self._for(op))
         elif op.name == "gpu.global_id":
             self.bind(op.results, geometry.global_id(self, op))
-        else:
+        elif op.name != "arith.constant" and op.results and op.results[0].type.is_int:
             self.copy(op)
+        else:
+            self.keep(op)
 
     def _if(self, op: Op) -> Values:
         condition, facts = self.get(op.operands[0]), self._facts

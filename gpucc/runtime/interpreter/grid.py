@@ -20,7 +20,7 @@ _SCALARS = 1 << 22  # in a batch's buffers and its longest vector
 
 
 def _reached(root: Op, symbols: Mapping[str, Op]) -> list[Op]:
-    functions, found = {root: None}, list(walk(root))
+    functions, found = {root: None}, walk(root)
     for op in found:
         callee = symbols.get(op.props["callee"]) if op.name == "func.call" else None
         if callee and callee not in functions:
