@@ -24,6 +24,14 @@ class Case(NamedTuple):
     medium: tuple[int, ...]  # on lavapipe
     small: tuple[int, ...]  # in the interpreter
 
+    @property
+    def is_plain(self) -> bool:
+        """Else it needs matrix instructions, and is held only against upstream's on NVIDIA."""
+        return self.work != "tile"
+
+    def has(self, variant: str, chip: str) -> bool:
+        return self.is_plain or (variant != "nvcc" and (variant != "upstream" or chip.startswith("sm_")))
+
 
 def random(*shape: int) -> np.ndarray:
     return np.random.default_rng(shape).random(shape, np.float32)
@@ -76,6 +84,11 @@ def matmul(rows: int, cols: int, depth: int) -> Problem:
     return Problem([a, b, unset(rows, cols)], tiles(16, cols, rows), lambda: a.astype(float) @ b)
 
 
+def matmul_tensor(rows: int, depth: int) -> Problem:
+    a, b = random(rows, depth).astype(np.float16), (1 - random(depth, 1024)).astype(np.float16)
+    return Problem([a, b, unset(rows, 1024)], (1024 // 64, rows // 128, 1), lambda: a.astype(float) @ b.astype(float))
+
+
 def softmax(rows: int, cols: int) -> Problem:
     x = 20 * random(rows, cols) + 80  # where a softmax that does not subtract the maximum overflows
 
@@ -95,4 +108,5 @@ CASES = {
     "matmul": Case(matmul, (16, 16, 1), "multiply", (2048, 2048, 2048), (256, 256, 256), (64, 64, 256)),
     "matmul_tiled": Case(matmul, (16, 16, 1), "multiply", (2048, 2048, 2048), (256, 256, 256), (64, 64, 256)),
     "softmax": Case(softmax, (256, 1, 1), "store", (8192, 4096), (256, 4096), (16, 4096)),
+    "matmul_tensor": Case(matmul_tensor, (256, 1, 1), "tile", (16384, 2048), (256, 256), (128, 64)),
 }

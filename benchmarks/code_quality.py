@@ -34,26 +34,28 @@ def code_quality(chip: str, names: list[str], variants: list[str], folder: Path)
     variants = [variant for variant in variants if is_nvidia(chip) or variant != "nvcc"]
     loops, taken = {}, {}
     for variant in variants:
-        for name, path in zip(names, build(names, variant, chip, folder), strict=True):
+        built = [name for name in names if CASES[name].has(variant, chip)]
+        for name, path in zip(built, build(built, variant, chip, folder), strict=True):
             loops[name, variant], taken[name, variant] = examine(name, path, chip)
     for title, cell, figures in (
         ("instructions per element in the hot loop", length, loops),
         ("registers, spilled bytes, occupancy", usage, taken),
     ):
-        rows = [[name, *(cell(figures[name, variant]) for variant in variants)] for name in names]
+        rows = [[name, *(cell(figures[name, v]) if (name, v) in figures else "" for v in variants)] for name in names]
         table(f"{chip}: {title}", ["Kernel", *variants], rows)
-    if not {"gpucc", "upstream"} <= set(variants):
+    names = [name for name in names if CASES[name].is_plain]
+    if not names or not {"gpucc", "upstream"} <= set(variants):
         return []
     ratios = {name: loops[name, "gpucc"].per_element / loops[name, "upstream"].per_element for name in names}
     spills = [
         f"{name} ({variant})"
         for (name, variant), each in taken.items()
-        if variant in FLAGS and each.spilled_bytes and not taken[name, "upstream"].spilled_bytes
+        if name in names and variant in FLAGS and each.spilled_bytes and not taken[name, "upstream"].spilled_bytes
     ]
     targets = [
         verdict(f"Spills where upstream has none: {', '.join(spills) or 'none'}", not spills),
         each_at_most("gpucc's hot loop over upstream's", ratios, 1),
     ]
-    if not is_nvidia(chip) and names == list(CASES):
+    if not is_nvidia(chip) and names == [name for name, case in CASES.items() if case.is_plain]:
         targets.append(at_most("Its geometric mean", statistics.geometric_mean(ratios.values()), 0.9))
     return targets

@@ -18,10 +18,15 @@ VARIANTS = "gpucc", "promoted", "upstream", "nvcc"
 # The ranges fold gpu.block_dim to the known size, which upstream would otherwise read when the kernel runs.
 PREPARE = "int-range-optimizations,canonicalize,cse,loop-invariant-code-motion"
 FINISH = "convert-to-llvm,reconcile-unrealized-casts,canonicalize,cse"
+# Upstream cannot lower these two for NVIDIA, so it is given what they come to in a block of one dimension.
+FOR_WARPS = {
+    "subgroup_size": r"\1 = arith.constant 32 : index",
+    "subgroup_id": r"\1_x = gpu.thread_id x \1_32 = arith.constant 32 : index \1 = arith.divui \1_x, \1_32 : index",
+}
 
 
-def run(*command, env: dict | None = None) -> subprocess.CompletedProcess:
-    done = subprocess.run(command, cwd=ROOT, env={**os.environ, **(env or {})}, capture_output=True, text=True)
+def run(*command, env: dict | None = None, stdin: str = "") -> subprocess.CompletedProcess:
+    done = subprocess.run(command, cwd=ROOT, env={**os.environ, **(env or {})}, input=stdin, capture_output=True, text=True)
     if done.returncode:
         sys.exit(f"{' '.join(map(str, command))} failed:\n{done.stderr}")
     return done
@@ -47,15 +52,19 @@ def by_gpucc(names: list[str], chip: str, folder: Path, flags: tuple) -> list[st
 
 
 def by_upstream(name: str, chip: str) -> str:
+    source = (KERNELS / f"{name}.mlir").read_text()
     if is_nvidia(chip):
         lower, toolkit = "gpu.module(convert-gpu-to-nvvm)", CUDA
+        lower = "convert-nvgpu-to-nvvm," * ("nvgpu." in source) + lower
+        for op, replacement in FOR_WARPS.items():
+            source = re.sub(rf"(%\w+) = gpu\.{op} : index", replacement, source)
         attach = f"nvvm-attach-target{{chip={chip} features=+ptx80 O=3}}"
     else:  # only the test pass lowers gpu.all_reduce for AMD
         lower, toolkit = f"test-gpu-rewrite,gpu.module(convert-gpu-to-rocdl{{chipset={chip}}})", ROCM
         attach = f"rocdl-attach-target{{chip={chip} O=3}}"
     emit = f"gpu-module-to-binary{{format=isa toolkit={toolkit}}}"
     pipeline = f"--pass-pipeline=builtin.module({PREPARE},convert-scf-to-cf,{lower},{FINISH},{attach},{emit})"
-    escaped = re.search(r'assembly = "([^"]*)"', run(MLIR_OPT, KERNELS / f"{name}.mlir", pipeline).stdout)[1]
+    escaped = re.search(r'assembly = "([^"]*)"', run(MLIR_OPT, pipeline, stdin=source).stdout)[1]
     return re.sub(r"\\(\\|..)", lambda m: m[1] if m[1] == "\\" else chr(int(m[1], 16)), escaped).rstrip("\0")
 
 

@@ -104,7 +104,7 @@ def measure(name: str, sizes: tuple[int, ...], files: dict[str, Path]) -> tuple[
 
 def targets(times: dict[str, dict[str, float]]) -> list[bool]:
     def over(other: str) -> dict[str, float]:
-        return {name: each["gpucc"] / each[other] for name, each in times.items()}
+        return {name: each["gpucc"] / each[other] for name, each in times.items() if other in each}
 
     matmul = times["matmul"]
     return [
@@ -124,12 +124,13 @@ def main() -> int:
     gpu, chip = open_gpu()
     times, wrong, kind = {}, [], "ptx" if args.ptx else "cubin"
     for name, case in CASES.items():
-        files = {variant: Path(__file__).with_name(f"{name}.{variant}.{chip}.{kind}") for variant in VARIANTS}
+        variants = [variant for variant in VARIANTS if case.has(variant, chip)]
+        files = {variant: Path(__file__).with_name(f"{name}.{variant}.{chip}.{kind}") for variant in variants}
         if not all(path.exists() for path in files.values()):
             sys.exit(f"this folder has no {name} for {gpu}: make it with bundle.py --chip {chip}")
         times[name], failed = measure(name, case.small if args.small else case.large, files)
         wrong += failed
-    rows = [[name, *(f"{time:.4f}" for time in each.values())] for name, each in times.items()]
+    rows = [[name, *(f"{each[v]:.4f}" if v in each else "" for v in VARIANTS)] for name, each in times.items()]
     table(f"Milliseconds on {gpu}, median of {ROUNDS}", ["Kernel", *VARIANTS], rows)
     are_right = verdict(f"Wrong answers: {', '.join(wrong) or 'none'}", not wrong)
     return 0 if all([are_right, *targets(times)]) else 1

@@ -20,6 +20,7 @@ finally:
 
 # None fills its last block.
 SIZES = {"saxpy": (300,), "reduction": (1500, 2), "softmax": (2, 300), "matmul": (18, 21, 19)}
+SIZES["matmul_tensor"] = 128, 32  # which can have only whole blocks
 SIZES["matmul_tiled"] = SIZES["matmul"]
 
 
