@@ -17,7 +17,9 @@ def main() -> None:
     folder = args.folder.resolve()
     folder.mkdir(parents=True, exist_ok=True)
     for variant in VARIANTS:
-        for ptx in build([name for name, case in CASES.items() if case.has(variant, args.chip)], variant, args.chip, folder):
+        for ptx in build(
+            [name for name, case in CASES.items() if case.has(variant, args.chip)], variant, args.chip, folder
+        ):
             assemble(ptx, args.chip)
     for script in "on_gpu.py", "cases.py", "report.py":
         shutil.copy(Path(__file__).with_name(script), folder)

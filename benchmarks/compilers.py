@@ -26,7 +26,9 @@ FOR_WARPS = {
 
 
 def run(*command, env: dict | None = None, stdin: str = "") -> subprocess.CompletedProcess:
-    done = subprocess.run(command, cwd=ROOT, env={**os.environ, **(env or {})}, input=stdin, capture_output=True, text=True)
+    done = subprocess.run(
+        command, cwd=ROOT, env={**os.environ, **(env or {})}, input=stdin, capture_output=True, text=True
+    )
     if done.returncode:
         sys.exit(f"{' '.join(map(str, command))} failed:\n{done.stderr}")
     return done

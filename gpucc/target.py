@@ -5,6 +5,10 @@ from typing import NamedTuple
 
 from gpucc.spaces import Space
 
+# A target's cooperative matrices: for each M, N and K, the elements that A, B and C may have.
+# The empty shape stands for any.
+MatrixTiles = Mapping[tuple[int, ...], Collection[tuple[str, str, str]]]
+
 
 class Limits(NamedTuple):
     """Sizes are in bytes, for one kernel; None where only the device knows."""
@@ -45,8 +49,7 @@ class Target(NamedTuple):
     subgroup_sizes: Collection[int] = ()  # those that the user may choose
     required_subgroup_size: int | None = None  # where the device would choose; its subgroups may still be partial
     chips_with: Callable[[str], Sequence[str]] = lambda instructions: ()  # its vendor's that have them, oldest first
-    # For each M, N and K of its cooperative matrices, the elements of A, B and C. No shape stands for any.
-    matrix_tiles: Mapping[tuple[int, ...], Collection[tuple[str, str, str]]] = {}
+    matrix_tiles: MatrixTiles = {}  # noqa: RUF012
 
     # What a target lacks here, a pass does without.
     descriptor_abi: bool = True  # else kernels always have the bare ABI

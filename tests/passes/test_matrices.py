@@ -206,14 +206,13 @@ def stacks(**elements):
     return ", ".join(f"%{name}: memref<?x16x16x{element}>" for name, element in elements.items())
 
 
-@pytest.fixture
-def cooperative(tmp_path):
-    class Lavapipe(Device):
-        def run(self, text, *args, **options):
-            assert not remarks(text, self.target, features=LAVAPIPE)
-            return super().run(text, *args, features=LAVAPIPE, **options)
-
-    return Lavapipe("vulkan1.3", 3, tmp_path)
+def runs(device, text, *args, **options):
+    """The results of each way in which the device can run it: on Vulkan, also with cooperative matrices."""
+    yield device.run(text, *args, **options)
+    if device.is_vulkan:
+        features = LAVAPIPE if device.subgroup_size == 8 else ("+CooperativeMatrixKHR",)
+        assert not remarks(text, device.target, features=features)
+        yield device.run(text, *args, features=features, **options)
 
 
 ON_FLOATS = {"addf": np.add, "subf": np.subtract, "mulf": np.multiply, "divf": np.divide}
@@ -222,7 +221,7 @@ ON_INTEGERS = {"addi": np.add, "subi": np.subtract, "muli": np.multiply, "negate
 ON_INTEGERS |= {"divs": lambda x, y: np.trunc(x / y), "divu": lambda x, y: (x.view("u4") // y.view("u4")).view("i4")}
 
 
-def check_elementwise(device):
+def test_elementwise_ops(device):
     body, arrays, answers = "", [], []
     for memref, type, kinds in ("h", HALF, ON_FLOATS), ("f", SUM, ON_FLOATS), ("i", WHOLE, ON_INTEGERS):
         array = numbers({"h": "f16", "f": "f32", "i": "i32"}[memref], 2 + len(kinds), 16, 16)
@@ -241,16 +240,9 @@ def check_elementwise(device):
             )
             answers[-1][n] = function(*array[:count])
     text = kernel(stacks(h="f16", f="f32", i="i32"), by_one_subgroup(body), extra=block(64))
-    for found, answer in zip(device.run(text, *arrays, threads=64), answers, strict=True):
-        np.testing.assert_allclose(found, answer, 1e-3)
-
-
-def test_elementwise_ops(device):
-    check_elementwise(device)
-
-
-def test_elementwise_ops_on_cooperative_matrices(cooperative):
-    check_elementwise(cooperative)
+    for results in runs(device, text, *arrays, threads=64):
+        for found, answer in zip(results, answers, strict=True):
+            np.testing.assert_allclose(found, answer, 1e-3)
 
 
 STEP = f"""func.func @step(%a: {A}, %b: {B}, %c: {SUM}) -> ({SUM}, {B}) {{
@@ -290,18 +282,10 @@ HANDED_ON = kernel(
 )
 
 
-def check_handed_on(device):
-    a, b, bias = x = numbers("f16", 3, 16, 16)
-    _, out, *_ = device.run(HANDED_ON, x, np.zeros((1, 16, 16), "f4"), 3, 1, threads=64)
-    np.testing.assert_array_equal(out[0], bias + 2 * a.T.astype(float) @ b - a @ b + a @ np.full((16, 16), 2))
-
-
 def test_matrices_pass_through_loops_branches_selects_and_calls(device):
-    check_handed_on(device)
-
-
-def test_cooperative_matrices_are_handed_on_too(cooperative):
-    check_handed_on(cooperative)
+    a, b, bias = x = numbers("f16", 3, 16, 16)
+    for _, out, *_ in runs(device, HANDED_ON, x, np.zeros((1, 16, 16), "f4"), 3, 1, threads=64):
+        np.testing.assert_array_equal(out[0], bias + 2 * a.T.astype(float) @ b - a @ b + a @ np.full((16, 16), 2))
 
 
 def test_a_recursive_function_takes_and_gives_matrices(tmp_path):
@@ -382,18 +366,34 @@ VIEWED = kernel(
 )
 
 
-def check_viewed(device):
-    x = numbers("f16", 16, 16)
-    _, out = device.run(VIEWED, x.view("f4").reshape(16, 2, 4), np.zeros_like(x), threads=64)
-    np.testing.assert_array_equal(out, x.T)
-
-
 def test_a_matrix_may_lie_in_memory_of_another_type(device):
-    check_viewed(device)
+    x = numbers("f16", 16, 16)
+    for _, out in runs(device, VIEWED, x.view("f4").reshape(16, 2, 4), np.zeros_like(x), threads=64):
+        np.testing.assert_array_equal(out, x.T)
 
 
-def test_so_may_a_cooperative_one(cooperative):
-    check_viewed(cooperative)
+EXAMPLE = (tools.ROOT / "examples/matmul_tensor.mlir").read_text()
+
+
+def test_the_pipelined_matmul(device):
+    a, b = numbers("f16", 128, 96), numbers("f16", 96, 1024)
+    for *_, c in runs(device, EXAMPLE, a, b, np.zeros((128, 1024), "f4"), blocks=2, threads=256):
+        np.testing.assert_array_equal(c[:, :128], a.astype("f4") @ b[:, :128].astype("f4"))
+        assert not c[:, 128:].any()
+
+
+def test_the_pipelined_matmul_has_each_vendors_instructions():
+    wanted = {"sm_80": ("wmma.mma.sync", "cp.async.cg"), "gfx942": ["v_mfma_f32"], "gfx1201": ["v_wmma_f32"]}
+    for target, instructions in wanted.items():
+        compiled = compile_text(EXAMPLE, target, "asm", remarks=True)
+        assert not compiled.warnings
+        assert all(instruction.encode() in compiled.outputs["asm"] for instruction in instructions)
+
+
+def test_a_launch_that_leaves_a_matrix_short_of_lanes_fails(tmp_path):
+    text = kernel(stacks(x="f16"), load("c", "x", HALF) + store("c", "x", HALF))
+    with pytest.raises(AssertionError, match="matrices need blocks of a multiple of 32 threads"):
+        Device("sm_80", 3, tmp_path).run(text, numbers("f16", 1, 16, 16), threads=16)
 
 
 # What is chosen, and what is said

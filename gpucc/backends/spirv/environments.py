@@ -7,7 +7,7 @@ from typing import NamedTuple
 from gpucc.backends.spirv.instructions import OPENCL_3_NATIVES, OPENCL_NATIVES, VULKAN_NATIVES
 from gpucc.core import COLLECTIVES
 from gpucc.spaces import Space
-from gpucc.target import Limits, Printf, Target
+from gpucc.target import Limits, MatrixTiles, Printf, Target
 
 VULKAN_SPACES = {
     Space.GLOBAL: "StorageBuffer",
@@ -136,7 +136,7 @@ def target(name: str) -> Target:
     )
 
 
-def _matrix_tiles(target: Target) -> Mapping[tuple[int, ...], Collection[tuple[str, str, str]]]:
+def _matrix_tiles(target: Target) -> MatrixTiles:
     """If the target has some already, they are a device's own."""
     named = [tuple(map(int, tile.split("x"))) for tile in _TILES if f"CooperativeMatrix{tile}" in target.features]
     if not (target.subgroups and target.features.get("CooperativeMatrixKHR", bool(named))):

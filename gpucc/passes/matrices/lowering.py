@@ -52,7 +52,9 @@ class Lowering(Splitter):
             matrices = (value for op in walk(self.function) for value in op.results if is_matrix(value))
             lanes = max((self._unit_of(value).lanes for value in matrices), default=1)
             is_whole = self.compare("eq", self.arith("remui", thread_count(self), lanes), 0)
-            self.create("cf.assert", [is_whole], props={"msg": f"matrices need blocks of a multiple of {lanes} threads"})
+            self.create(
+                "cf.assert", [is_whole], props={"msg": f"matrices need blocks of a multiple of {lanes} threads"}
+            )
         return args
 
     # The value map, in which a matrix's parts depend on its web

@@ -13,6 +13,7 @@ from enum import IntEnum
 from typing import Any, NamedTuple
 
 from gpucc.runtime.launch import Launch, Sizes
+from gpucc.target import MatrixTiles
 
 Json = Mapping[str, Any]
 
@@ -59,6 +60,10 @@ class Device(ABC):
         self._check(kernel, launch)
         with _printing_in_order():
             return self._run(binary, reflection, kernel, launch)
+
+    def matrix_tiles(self, block: Sizes) -> MatrixTiles:
+        """The cooperative matrices that such a block can use, for `Target`, to which an empty mapping means unknown."""
+        return {}
 
     @abstractmethod
     def _run(self, binary: bytes, reflection: Json, kernel: Json, launch: Launch) -> float: ...

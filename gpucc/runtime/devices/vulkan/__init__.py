@@ -15,12 +15,22 @@ from gpucc.runtime.devices.vulkan.features import Feature, needed_features
 from gpucc.runtime.devices.vulkan.logical import Logical
 from gpucc.runtime.devices.vulkan.physical import NEWEST, Physical
 from gpucc.runtime.devices.vulkan.pipeline import Shader, build_pipeline, push_constants
-from gpucc.runtime.launch import Launch
+from gpucc.runtime.launch import Launch, Sizes
+from gpucc.target import MatrixTiles
 
 _RANKS = {
     vk.VK_PHYSICAL_DEVICE_TYPE_DISCRETE_GPU: Rank.DISCRETE_GPU,
     vk.VK_PHYSICAL_DEVICE_TYPE_INTEGRATED_GPU: Rank.INTEGRATED_GPU,
     vk.VK_PHYSICAL_DEVICE_TYPE_VIRTUAL_GPU: Rank.INTEGRATED_GPU,
+}
+_COMPONENTS = {
+    vk.VK_COMPONENT_TYPE_FLOAT16_KHR: "f16",
+    vk.VK_COMPONENT_TYPE_FLOAT32_KHR: "f32",
+    vk.VK_COMPONENT_TYPE_FLOAT64_KHR: "f64",
+    vk.VK_COMPONENT_TYPE_SINT8_KHR: "si8",
+    vk.VK_COMPONENT_TYPE_UINT8_KHR: "ui8",
+    vk.VK_COMPONENT_TYPE_SINT32_KHR: "i32",
+    vk.VK_COMPONENT_TYPE_UINT32_KHR: "i32",
 }
 _ADVICE = "install your GPU's Vulkan driver, or Mesa's lavapipe for the CPU"
 
@@ -64,6 +74,22 @@ class VulkanDevice(Device):
         super().__init__(physical.name, "vulkan{}.{}".format(*physical.version), physical.subgroup_size(), limits)
         self._physical = physical
         self._logical: Logical | None = None
+
+    def matrix_tiles(self, block: Sizes) -> MatrixTiles:
+        """Vulkan wants whole subgroups in each row of a block, and before 1.3 a flag to have them filled."""
+        physical, tiles = self._physical, dict[tuple[int, ...], list[tuple[str, str, str]]]({(): []})
+        if physical.version < (1, 3) or "VK_KHR_cooperative_matrix" not in physical.extensions:
+            return tiles
+        is_whole = block[0] % physical.properties("SubgroupSizeControlProperties").maxSubgroupSize == 0
+        for each in physical.cooperative_matrices(_instance()) if is_whole else ():
+            if (
+                each.scope == vk.VK_SCOPE_SUBGROUP_KHR
+                and each.CType == each.ResultType
+                and not each.saturatingAccumulation
+            ):
+                a, b, c = (_COMPONENTS.get(type, "") for type in (each.AType, each.BType, each.CType))
+                tiles.setdefault((each.MSize, each.NSize, each.KSize), []).append((a, b, c))
+        return tiles
 
     def _run(self, binary: bytes, reflection: Json, kernel: Json, launch: Launch) -> float:
         most = self._physical.limits

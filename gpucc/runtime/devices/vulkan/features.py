@@ -28,8 +28,12 @@ _SUBGROUP_TYPES = Feature(
     "VK_KHR_shader_subgroup_extended_types",
     (1, 2),
 )
+_MEMORY_MODEL = Feature("VulkanMemoryModelFeatures", "vulkanMemoryModel", "VK_KHR_vulkan_memory_model", (1, 2))
+_MATRICES = Feature("CooperativeMatrixFeaturesKHR", "cooperativeMatrix", "VK_KHR_cooperative_matrix", (2, 0))
 
 _FEATURES = {
+    **dict.fromkeys(("VulkanMemoryModel", "SPV_KHR_vulkan_memory_model"), _MEMORY_MODEL),
+    **dict.fromkeys(("CooperativeMatrixKHR", "SPV_KHR_cooperative_matrix"), _MATRICES),
     "Int8": _INT8,
     "Int16": Feature("Features", "shaderInt16"),
     "Int64": Feature("Features", "shaderInt64"),

@@ -43,6 +43,15 @@ class Physical:
                 return None
         return int(self.properties("SubgroupProperties").subgroupSize)
 
+    def cooperative_matrices(self, instance: Any) -> Any:
+        """The binding's own wrapper would leave out each `sType`."""
+        name = "vkGetPhysicalDeviceCooperativeMatrixPropertiesKHR"
+        query = vk.ffi.cast("PFN_" + name, vk.lib.vkGetInstanceProcAddr(instance, name.encode()))
+        query(self.handle, count := vk.ffi.new("uint32_t*"), vk.ffi.NULL)
+        blank = {"sType": vk.VK_STRUCTURE_TYPE_COOPERATIVE_MATRIX_PROPERTIES_KHR}
+        query(self.handle, count, found := vk.ffi.new("VkCooperativeMatrixPropertiesKHR[]", [blank] * count[0]))
+        return found
+
     def memory_type(self, allowed: int, *choices: int) -> int:
         """The first of the allowed types that has all the flags of the earliest possible choice."""
         memory = vk.vkGetPhysicalDeviceMemoryProperties(self.handle)
