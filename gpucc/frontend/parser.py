@@ -238,6 +238,8 @@ class Parser(AttributeParser):
         return uses, type.inputs, type.results
 
     def _custom(self, draft: Draft, syntax: Syntax | None) -> _Typed:
+        if draft.spec.syntax == "generic":
+            raise draft.error("has only the generic form, in which its name is quoted")
         compiled(draft.spec, syntax).parse(self, draft)
         signature, sizes = draft.spec.signature, []
         operands: list[Use] = []

@@ -40,7 +40,9 @@ def test_the_files_show_each_form_of_op_that_the_table_has():
         return spec.name.partition(".")[0], tuple(spec.signature.slots), tuple(spec.props)
 
     shown = {form(op.spec) for path in SYNTAX + KERNELS for op in walk(load(path.read_text()))}
-    table = (spec for dialect in dialects.DIALECTS for spec in dialects.ops_of(dialect).values())
+    table = (
+        spec for dialect in (*dialects.DIALECTS, *dialects.PARTLY_READ) for spec in dialects.ops_of(dialect).values()
+    )
     assert [spec.name for spec in table if form(spec) not in shown] == []
 
 

@@ -9,7 +9,7 @@ SHARED_GUARD = 256  # as in simt.c
 NAME = r'(?<![^\s(,])@(?:[-\w.$]+|"[^"\n]*")'
 STEP = "  call void @simt_step()\n"
 ROW = "{ ptr addrspace(3), i64 }"  # struct variable in simt.c
-MATRIX = r"(?:nvvm\.wmma|amdgcn\.mfma|amdgcn\.wmma)\.[\w.]+"  # the instructions that matrices.h models
+MATRIX = r"(?:nvvm\.(?:wmma|mma|ldmatrix)|amdgcn\.(?:mfma|wmma))\.[\w.]+"  # the instructions that matrices.h takes
 
 
 def retarget(ir, *kernels):

@@ -274,6 +274,10 @@ _MEMBER = implied(lambda p, draft: draft.types.update(member=[_member(draft, dra
 
 _OVERFLOW: dict[str, Any] = {"overflowFlags": _Bits(", ", none=0, nsw=1, nuw=2)}
 _OVERFLOW_SYNTAX = "{{overflow<$overflowFlags>}}"
+_FUNCTIONS = (
+    "smax smin umax umin maxnum minnum maximum minimum fabs copysign sqrt fma fmuladd ceil floor trunc round pow powi"
+    " exp exp2 log log2 log10 sin cos ctpop bswap"
+)
 _BINARY = "$lhs, $rhs {} attrs : type($lhs)"
 _CAST = "$from {} attrs : type($from) to type($to)"
 
@@ -373,6 +377,12 @@ OPS = [
         sym_name=NAME,
         comdat=Enum("any exactmatch largest nodeduplicate samesize", I64),
     ),
+    _op(
+        "mlir.global_ctors",
+        "",
+        "ctors = $ctors, priorities = $priorities, data = $data attrs",
+        **dict.fromkeys(("ctors", "priorities", "data"), ARRAY),
+    ),
     _op("module_flags", "", "$flags attrs", flags=ARRAY),
     _op("mlir.addressof", "-> to:pointer", "$global_name attrs : type($to)", check=_check_address, global_name=SYMBOL),
     _op("mlir.constant", "-> result:any", "($value) attrs : type($result)", Trait.PURE, value=ANY),
@@ -454,6 +464,17 @@ OPS = [
     *_binary("or", "sized-ints", "{{disjoint$isDisjoint}}", isDisjoint=FLAG),
     *_binary("urem srem and xor", "sized-ints"),
     *_binary("fadd fsub fmul fdiv frem", "floats"),
+    *(
+        _op(
+            f"intr.{name}",
+            "operands*:any -> results*:any",
+            ("($operands) attrs", functional_type("operands", results="results")),
+        )
+        for name in _FUNCTIONS.split()
+    ),
+    *(_op(f"intr.{name}", "operands*:any", "generic") for name in ("memcpy", "memmove", "memset")),
+    _op("intr.trap", "", "attrs"),
+    _op("freeze", "value:any -> result:=value", "$value attrs : type($value)"),
     _op("fneg", "value:floats -> result:=value", "$value attrs : type($value)"),
     _comparison("icmp", "any", "eq ne slt sle sgt sge ult ule ugt uge"),
     _comparison("fcmp", "floats", "_false oeq ogt oge olt ole one ord ueq ugt uge ult ule une uno _true"),

@@ -152,10 +152,10 @@ class Machine:
 
     def blank(self, value: Value) -> Held:
         """Anything of its type."""
-        if value.type is COPY_TOKEN:
-            return ZERO
         if isinstance(value.type, MatrixType):
             return np.zeros((1, 1, 1), held(sized(value.type.element, 0)))
+        if value.type is COPY_TOKEN or value.type.text in _PAIRS:
+            return np.zeros((1, 1) if value.type is COPY_TOKEN else (2, 1, 1), np.int32)
         if isinstance(value.type, BaseMemRefType):
             fields = [ZERO] * getattr(value.type, "rank", 0)
             return View((), ZERO, ZERO, ZERO, fields, fields)

@@ -150,7 +150,9 @@ void simt_matrix(const char *name, const char *own, uint64_t bytes, char *result
   const char *operands[64];
   struct call call = {name, own};
   meet_all(&call, operands);
-  if (*name == 'n') wmma(name, operands, result);
+  if (strstr(name, "nvvm.ldmatrix")) load_tiles(name, operands, (uint16_t *)result);
+  else if (strstr(name, "nvvm.mma")) multiply_tiles(name, operands, result);
+  else if (*name == 'n') wmma(name, operands, result);
   else amd_multiply(name + strlen("amdgcn."), operands, bytes, result);
   exchange(NULL, wave_size == 64 ? -1ul : (1ul << wave_size) - 1, 0); // until all have read each other's operands
 }
