@@ -73,10 +73,13 @@ def generated(seed, block):
     )
 
 
-def results(module, block, height, width):
+def problem(block, height, width):
     a = np.random.default_rng(0).integers(0, 1 << 20, (height + 6, 2 * width + 45), np.int32)
-    out = np.zeros((height, width), np.int32)
-    grid = -(-width // block[0]), -(-height // block[1]), 1
+    return a, np.zeros((height, width), np.int32), (-(-width // block[0]), -(-height // block[1]), 1)
+
+
+def results(module, block, height, width):
+    a, out, grid = problem(block, height, width)
     interpret(module, "k", Launch(grid, (*block, 1), 0, [dense(a), dense(out)]), Settings())
     return a.tolist(), out.tolist()
 
@@ -92,6 +95,51 @@ def test_generated_kernels_give_the_same_at_many_sizes(first):
         assert "a_staged" in print_module(asked), seed
         assert results(asked, block, *sizes) == expected, seed
         assert results(run_passes(text, "promote", promote_auto=True, restrict=True), block, *sizes) == expected, seed
+
+
+def test_windows_and_tiles_run_on_every_back_end(back_end):
+    kinds = set()
+    for seed in 0, 1, 2, 27, 98, 109:
+        block = [(8, 2), (33, 1), (3, 5)][seed % 3]
+        text, (a, out, grid) = generated(seed, block), problem(block, 7, 40)
+        found = back_end.run(text, a, out, threads=(*block, 1), blocks=grid, promote=(0,))
+        assert tuple(array.tolist() for array in found) == results(load(text), block, 7, 40), seed
+        remarks = compile_text(text, back_end.target, promote=(0,), remarks=True).warnings
+        kinds |= {word for remark in remarks for word in ("window", "tile") if word in remark.message}
+    assert kinds == {"window", "tile"}
+
+
+@pytest.mark.parametrize(
+    ("view", "type", "indices", "expected"),
+    [
+        ("transpose %a (i, j) -> (j, i) : SOURCE to", "6x4xi32, strided<[1, 6]>", "%c1, %t", lambda a: a[:, 1]),
+        ("collapse_shape %a [[0, 1]] : SOURCE into", "24xi32", "%far", lambda a: a.ravel()[::5][:4]),
+        (
+            "expand_shape %a [[0], [1, 2]] output_shape [4, 2, 3] : SOURCE into",
+            *("4x2x3xi32", "%t, %c1, %c2", lambda a: a[:, 5]),
+        ),
+        ("cast %a : SOURCE to", "?x?xi32", "%c3, %t", lambda a: a[3, :4]),
+        ("subview %a[2, 1] [1, 4] [1, 1] : SOURCE to", "4xi32, strided<[1], offset: 13>", "%t", lambda a: a[2, 1:5]),
+    ],
+)
+def test_a_view_reads_what_is_staged(view, type, indices, expected):
+    body = f"""%far = affine.apply affine_map<(i) -> (5 * i)>(%t)
+               %view = memref.{view.replace("SOURCE", "memref<4x6xi32>")} memref<{type}>
+               %v = memref.load %view[{indices}] : memref<{type}>
+               memref.store %v, %out[%t] : memref<4xi32>"""
+    promoted = run_passes(kernel("%a: memref<4x6xi32>, %out: memref<4xi32>", body), "promote", promote=(0,))
+    a, out = np.arange(24, dtype=np.int32).reshape(4, 6), np.zeros(4, np.int32)
+    interpret(promoted, "k", Launch((1, 1, 1), (4, 1, 1), 0, [dense(a), dense(out)]), Settings())
+    assert out.tolist() == expected(a).tolist()
+    assert "memref.load %a_staged" in print_module(promoted)
+
+
+def test_run_counts_the_sectors_of_the_promoted_kernel(tmp_path):
+    np.save(tmp_path / "m.npy", np.ones((16, 16), np.float32))
+    launch = "run", "-", "--kernel", "matmul", "--grid", "1", "--block", "16,16", "--stats", *[tmp_path / "m.npy"] * 3
+    plain, promoted = (gpucc(*launch, *flags, stdin=TILED) for flags in ([], ["--promote", "0,1", "--remarks"]))
+    assert "is promoted" in promoted.stderr
+    assert plain.stdout.splitlines()[0] == promoted.stdout.splitlines()[0] and plain.stdout != promoted.stdout
 
 
 TILED = (tools.ROOT / "benchmarks/kernels/matmul.mlir").read_text()
