@@ -39,6 +39,7 @@ LANES = "gpucc.lanes"  # on a `gpu.lane_id`: it needs so many; on a `gpu.barrier
 WORKGROUP_ONLY = "gpucc.workgroup_only"  # on a `gpu.barrier`: it need order no other memory
 FROM_ELEMENT = "gpucc.from_element"  # on a cast of a memref and indices: it gives the scalars from that element on
 COUNTED = "gpucc.counted"  # on an `scf.while`: it takes fixed steps, and only their number is left to the launch
+STRIDING = "gpucc.striding"  # on an `scf.while`: it takes equal steps, whose size is left to the launch
 PROBLEM = "gpucc.problem"  # on a `ub.poison`: the error to give if anything comes to need it
 PROMOTE = "gpu.test_promote_workgroup"  # on an argument: stage it through workgroup memory
 SPECULATIVE = "gpucc.speculative"  # on a load: if another block writes that element, the value is never used

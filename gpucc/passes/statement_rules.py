@@ -1,6 +1,6 @@
 """Loops and ids in terms of the few that back ends have."""
 
-from gpucc.core import CLUSTER_IDS, COUNTED, NEVER_WRAPS
+from gpucc.core import CLUSTER_IDS, COUNTED, NEVER_WRAPS, STRIDING
 from gpucc.ir.attributes import UNIT
 from gpucc.ir.nodes import Op, Value
 from gpucc.ir.types import INDEX
@@ -25,8 +25,8 @@ def counted_loop(b: Rewriter, op: Op) -> Values:
         return b.compare("ult" if is_unsigned else "slt", counter, upper)
 
     counter, *results = b.loop([lower, *inits], goes_on, body, op.body.args)
-    if counter.op and step.constant and upper.constant is None:
-        counter.op.attrs = {COUNTED: UNIT}
+    if counter.op and None in (step.constant, upper.constant):
+        counter.op.attrs = {COUNTED if step.constant else STRIDING: UNIT}
     return results
 
 

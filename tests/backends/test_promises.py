@@ -96,5 +96,10 @@ def test_amd_unrolls_a_short_loop_of_unknown_length():
     assert emit(kernel(PAIR + ", %n: index", body), "gfx90a", debug=True).count("global_store") == 4 + 1
 
 
+def test_nvidia_unrolls_a_short_loop_that_strides_over_the_grid():
+    body = f"%step = gpu.grid_dim x\nscf.for %i = %t to %n step %step {{ {COPY.replace('%t', '%i')} }}"
+    assert emit(kernel(PAIR + ", %n: index", body), "sm_90").count("st.global") > 4
+
+
 def test_a_tile_is_read_in_wide_accesses():
     assert "ds_read_b128" in emit(example("matmul_tiled"), "gfx90a")

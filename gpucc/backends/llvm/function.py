@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping, Sequence
 from gpucc.backends.flow import BasicBlock, FunctionWriter
 from gpucc.backends.llvm.instructions import ATOMICS, CASTS, FLOAT_TYPES, INTRINSICS, MAY_POISON, PLAIN
 from gpucc.backends.llvm.unit import Unit, address_space, symbol
-from gpucc.core import CLUSTER_IDS, COUNTED, INTRINSIC, LOADS, REINTERPRET, STORES, access_alignment, accessed, forms
+from gpucc.core import CLUSTER_IDS, INTRINSIC, LOADS, REINTERPRET, STORES, access_alignment, accessed, forms
 from gpucc.ir.nodes import Op, Value, types_of
 from gpucc.ir.numbers import signed
 from gpucc.ir.types import MemRefType, Type, VectorType, bits_of
@@ -14,6 +14,7 @@ from gpucc.target import Target
 
 _MAX_I32 = (1 << 31) - 1
 _SHORT_LOOP = 32  # ops
+_UNROLLED = 4  # times
 
 
 def type_text(type: Type, target: Target) -> str:
@@ -103,8 +104,8 @@ class LlvmFunction(FunctionWriter[str, str]):
         """Unrolled, a short loop has several loads under way at once."""
         body = loop.regions[1][0].ops[:-1]
         is_plain = len(body) <= _SHORT_LOOP and all(op.spec.is_pure or op.name in (*LOADS, *STORES) for op in body)
-        if self._vendor.unroll > 1 and COUNTED in loop.attrs and is_plain and any(op.name in LOADS for op in body):
-            latch.code[-1] += f", !llvm.loop {self.unit.unrolling(self._vendor.unroll)}"
+        if self._vendor.unrolls in loop.attrs and is_plain and any(op.name in LOADS for op in body):
+            latch.code[-1] += f", !llvm.loop {self.unit.unrolling(_UNROLLED)}"
 
     def instruction(self, op: Op) -> Sequence[str]:
         if callee := self.function_for(op, self.unit.functions):

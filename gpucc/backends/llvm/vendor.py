@@ -27,6 +27,6 @@ class Vendor(NamedTuple):
     features: Callable[[Target], Sequence[str]]  # for LLVM, beside the user's
     system_calls: Sequence[str] = ()  # the functions that the driver defines
     float_atomic_hints: str = ""  # the metadata without which an atomic sum is a loop
-    unroll: int = 1  # how often to unroll a short loop of unknown length, where LLVM does not by itself
+    unrolls: str = ""  # the mark of the short loops that gain by being unrolled, and that LLVM leaves alone
     public_visibility: str = ""
     module_flags: Sequence[str] = ()

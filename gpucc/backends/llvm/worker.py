@@ -121,6 +121,7 @@ def main() -> None:
     gc.enable()
     answers = os.fdopen(os.dup(1), "wb")
     os.dup2(2, 1)  # whatever LLVM prints must not pass for an answer
+    binding.set_option("", "-lsr-exp-narrow")  # fewer address computations in an unrolled loop with a stride
     binding.initialize_all_targets()
     binding.initialize_all_asmprinters()
     while sys.stdin.buffer.peek(1):  # type: ignore[union-attr]

@@ -9,7 +9,7 @@ from gpucc.backends.nvvm.chips import REDUCTIONS
 from gpucc.backends.nvvm.libraries import LIBDEVICE
 from gpucc.backends.nvvm.math import FUNCTIONS
 from gpucc.backends.spelling import table
-from gpucc.core import ACTIVE_LANES, DIVERGENT, LANES, SOURCE_NAME, forms
+from gpucc.core import ACTIVE_LANES, DIVERGENT, LANES, SOURCE_NAME, STRIDING, forms
 from gpucc.ir.nodes import Op
 
 _REGISTERS = table(
@@ -114,6 +114,7 @@ VENDOR = Vendor(
     block_scope="block",
     device_scope="device",
     line_tables="DebugDirectivesOnly",
+    unrolls=STRIDING,
     features=lambda target: ["+ptx62"] * (target.name in ("sm_70", "sm_72")),  # the first with activemask
     system_calls=("vprintf", "__assertfail", "malloc", "free", "__nvvm_reflect"),
 )

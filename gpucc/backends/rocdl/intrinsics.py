@@ -9,7 +9,7 @@ from gpucc.backends.llvm.vendor import Vendor
 from gpucc.backends.rocdl.chips import CHIPS
 from gpucc.backends.rocdl.libraries import CODE_OBJECT_VERSION, ROCM
 from gpucc.backends.rocdl.math import FUNCTIONS
-from gpucc.core import LANES, WORKGROUP_ONLY
+from gpucc.core import COUNTED, LANES, WORKGROUP_ONLY
 from gpucc.ir.nodes import Op
 from gpucc.spaces import Space
 
@@ -132,7 +132,7 @@ VENDOR = Vendor(
     line_tables="LineTablesOnly",
     features=lambda target: ["+wavefrontsize64"] * (target.subgroup_size != CHIPS[target.name].wave_size),
     float_atomic_hints=", !amdgpu.no.fine.grained.memory !{}, !amdgpu.ignore.denormal.mode !{}",
-    unroll=4,
+    unrolls=COUNTED,
     public_visibility="protected",  # nothing can take its place, so the code needs no table of addresses
     module_flags=[f'i32 1, !"amdhsa_code_object_version", i32 {CODE_OBJECT_VERSION}'],
 )
