@@ -1,5 +1,6 @@
 """Every op runs on every back end and gives upstream's answer, or gets the error that the manual has for it."""
 
+import fnmatch
 import runpy
 from functools import cache
 
@@ -55,3 +56,11 @@ def test_the_manual_has_every_op_and_what_each_target_says_to_it():
     assert page == TABLE["page"](), "run scripts/op_table.py"
     listed = {name for names in TABLE["rows"]().values() for name in names}
     assert listed == {name for dialect in dialects.DIALECTS for name in dialects.ops_of(dialect)} - {"gpu.binary"}
+
+
+def test_the_manual_says_how_far_each_vendor_op_is_checked():
+    names = [name for dialect in ("gpu", "amdgpu", "nvgpu", "nvvm", "rocdl") for name in dialects.ops_of(dialect)]
+    matches = {p: fnmatch.filter(names, p) for row in TABLE["checks"]() for p in row.get("ops", "").split()}
+    assert [pattern for pattern, found in matches.items() if not found] == []
+    covered = {name for found in matches.values() for name in found}
+    assert [name for name in names if not name.startswith("gpu.") and name not in covered] == []

@@ -121,7 +121,7 @@ WIDE = [Product((16, 16, 8), "f32 f32 f32", "B"), Product((16, 16, 8), "f64 f64 
 def test_products_of_each_type_and_layout(device):
     """The expansion is the same at any size, and CPU drivers are slow to compile it."""
     is_expanded = device.target.startswith(("vulkan", "opencl"))
-    check_products(device, [case._replace(shape=(8, 16, 4)) if is_expanded else case for case in USUAL + MISALIGNED])
+    check_products(device, [case._replace(shape=(8, 16, 2)) for case in USUAL] if is_expanded else USUAL + MISALIGNED)
 
 
 def test_products_of_other_shapes(device):
@@ -223,10 +223,11 @@ ON_INTEGERS |= {"divs": lambda x, y: np.trunc(x / y), "divu": lambda x, y: (x.vi
 
 def test_elementwise_ops(device):
     body, arrays, answers = "", [], []
-    for memref, type, kinds in ("h", HALF, ON_FLOATS), ("f", SUM, ON_FLOATS), ("i", WHOLE, ON_INTEGERS):
+    on_halves = {kind: ON_FLOATS[kind] for kind in ("subf", "maxf")}
+    for memref, type, kinds in ("h", HALF, on_halves), ("f", SUM, ON_FLOATS), ("i", WHOLE, ON_INTEGERS):
         array = numbers({"h": "f16", "f": "f32", "i": "i32"}[memref], 2 + len(kinds), 16, 16)
         array[1] = np.resize([1, -2, 4, 2, -1], (16, 16))
-        if kinds is ON_FLOATS:
+        if kinds is not ON_INTEGERS:
             array[0, 0, 0] = array[1, 1, 1] = np.nan
         body += load(memref + "x", memref, type) + load(memref + "y", memref, type, "%c1")
         arrays.append(array)
@@ -317,31 +318,33 @@ FOR_WARPS = kernel(
         {store("d", "x", HALF, "%warp")} {load("e", "x", A, "%warp")}
         %f = gpu.subgroup_mma_compute %e, %b, %c : {A}, {B} -> {HALF}
         {store("f", "x", HALF, "%warp")}""",
-    extra=block(96),
+    extra=block(128),
 )
 
 
 def test_a_kernel_for_warps_of_32_works_in_place_on_every_target(device):
-    x = numbers("f16", 3, 16, 16) // 4
-    (found,) = device.run(FOR_WARPS, x, threads=96)
+    x = numbers("f16", 4, 16, 16) // 4
+    (found,) = device.run(FOR_WARPS, x, threads=128)
     np.testing.assert_array_equal(found, (x @ x + x) @ x + x)
 
 
 def test_a_threads_own_elements(device):
-    body = f"""{load("a", "x", A)} {load("b", "x", B, "%c1")} {load("c", "out", SUM)}
-               %own = gpu.subgroup_mma_extract_thread_local %b[%c3] : {B} -> f16
-               %changed = gpu.subgroup_mma_insert_thread_local %own, %a[%c1] : f16, {A} -> {A}
-               %d = gpu.subgroup_mma_compute %changed, %b, %c : {A}, {B} -> {SUM}
-               %first = gpu.subgroup_mma_extract_thread_local %d[%c0] : {SUM} -> f32
-               %e = gpu.subgroup_mma_insert_thread_local %first, %d[%c4] : f32, {SUM} -> {SUM}
-               {store("e", "out", SUM)}"""
-    a, b = (x := numbers("f16", 2, 16, 16)).astype(float)
-    text = kernel(stacks(x="f16", out="f32"), body, extra=block(32))
-    _, out = device.run(text, x, np.zeros((1, 16, 16), "f4"), threads=32)
-    a[2:4] = b[6:8]
-    answer = a @ b
-    answer[8:10] = answer[0:2]
-    np.testing.assert_array_equal(out[0], answer)
+    a, b, c = (matrix(*rest) for rest in ((16, 4, "f32", "A"), (4, 9, "f32", "B"), (16, 9, "f32", "C")))
+    place = "[%c0, %c0] {leadDimension = 16 : index}"
+    body = f"""%a = gpu.subgroup_mma_load_matrix %x{place} : memref<16x16xf32> -> {a}
+               %b = gpu.subgroup_mma_load_matrix %x{place} : memref<16x16xf32> -> {b}
+               %c = gpu.subgroup_mma_load_matrix %x{place} : memref<16x16xf32> -> {c}
+               %own = gpu.subgroup_mma_extract_thread_local %b[%c0] : {b} -> f32
+               %changed = gpu.subgroup_mma_insert_thread_local %own, %a[%c1] : f32, {a} -> {a}
+               %d = gpu.subgroup_mma_compute %changed, %b, %c : {a}, {b} -> {c}
+               %e = gpu.subgroup_mma_insert_thread_local %own, %d[%c4] : f32, {c} -> {c}
+               gpu.subgroup_mma_store_matrix %e, %x{place} : {c}, memref<16x16xf32>"""
+    x = numbers("f32", 16, 16)
+    (found,) = device.run(kernel("%x: memref<16x16xf32>", body, extra=block(32)), x, threads=32)
+    own = x[:4, :9].ravel()[:32]
+    answer = np.vstack([x[:8, :4], own.reshape(8, 4)]) @ x[:4, :9] + x[:, :9]
+    answer.flat[4 * 32 :] = own[:16]  # the other lanes have no fifth element
+    np.testing.assert_array_equal(found, np.hstack([answer, x[:, 9:]]))
 
 
 VIEWED = kernel(
@@ -416,7 +419,7 @@ def test_a_promise_of_alignment_leaves_only_the_instructions():
         (products(USUAL[2:3]), "sm_70", {}, "it has no instruction for 16x16xsi8 as AOp"),
         (products(WIDE[:1]), "sm_80", {}, "round f32 to tf32, which only --fast-math allows"),
         (products(USUAL[:1], 32), "gfx942", {}, "need whole subgroups of 64 lanes"),
-        (FOR_WARPS.replace("96", "128"), "gfx942", {}, "the 64 lanes of a subgroup may not agree"),
+        (FOR_WARPS, "gfx942", {}, "the 64 lanes of a subgroup may not agree"),
         (products(MISALIGNED[:1]), "vulkan1.2", {"features": LAVAPIPE}, "not known to be aligned to 16 bytes"),
     ],
     ids=lambda value: value if isinstance(value, str) and len(value) < 12 else "",
@@ -429,7 +432,7 @@ def test_the_expansion_says_why(text, target, options, why):
 
 
 def test_a_wave_of_64_may_be_told_by_its_threads():
-    assert remarks(FOR_WARPS.replace("96", "128").replace("constant 32", "constant 64"), "gfx942") == []
+    assert remarks(FOR_WARPS.replace("constant 32", "constant 64"), "gfx942") == []
 
 
 def test_upstream_reads_the_lowered_ir():

@@ -5,9 +5,10 @@ register stands for does not matter so long as A and B agree, so here a lane's a
 """
 
 from collections.abc import Iterator, Sequence
+from itertools import product
 
 from gpucc.dialects.gpu.attributes import BYTES, MatrixType
-from gpucc.dialects.gpu.matrices import summed_in
+from gpucc.dialects.gpu.matrix_meaning import summed_in
 from gpucc.ir.nodes import Op, Value
 from gpucc.ir.types import F16, F32, F64, I8, I32, Type, integer
 from gpucc.passes.builder import Builder, Values
@@ -95,20 +96,17 @@ class _Mfma(_Amd):
 
     def _chain(self, b: Builder, op: Op, row: Tiles, column: Tiles, total: Values) -> Values:
         """It reads bytes as signed. One that is not is 256 times its top bit more."""
-        digits = [
-            [tiles, *[[[b.arith("shrui", byte, 7) for byte in tile] for tile in tiles]] * (type.element is BYTES[1])]
-            if self._element is I8
-            else [tiles]
-            for tiles, type in zip((row, column), map(matrix_type, op.operands), strict=False)
-        ]
-        for i, left in enumerate(digits[0]):
-            for j, right in enumerate(digits[1]):
-                if i == j == 0:
-                    total = self._signed_chain(b, left, right, total)
-                    continue
-                more = self._signed_chain(b, left, right, [b.const(0, I32)] * len(total))
-                total = [b.arith("addi", x, b.arith("shli", y, 8 * (i + j))) for x, y in zip(total, more, strict=True)]
-        return total
+
+        def digits(tiles: Tiles, matrix: Value) -> Iterator[tuple[int, Tiles]]:
+            yield 0, tiles
+            if matrix_type(matrix).element is BYTES[1]:
+                yield 8, [[b.arith("shrui", byte, 7) for byte in tile] for tile in tiles]
+
+        _, *corrections = product(digits(row, op.operands[0]), digits(column, op.operands[1]))
+        for (i, left), (j, right) in corrections:
+            more = self._signed_chain(b, left, right, [b.const(0, I32)] * len(total))
+            total = [b.arith("addi", x, b.arith("shli", y, i + j)) for x, y in zip(total, more, strict=True)]
+        return self._signed_chain(b, row, column, total)
 
 
 class _Wmma(_Amd):

@@ -8,7 +8,6 @@ from gpucc.core import COLLECTIVES, MATRIX_LOAD, MATRIX_OP, MATRIX_STORE
 from gpucc.diagnostics import Report, diagnose
 from gpucc.dialects.gpu.kernels import is_kernel
 from gpucc.ir.nodes import Op, walk
-from gpucc.ir.types import F32
 from gpucc.options import Options
 from gpucc.passes.geometry import Sized
 from gpucc.passes.matrices.amd import amd_units
@@ -17,7 +16,7 @@ from gpucc.passes.matrices.halves import may_part
 from gpucc.passes.matrices.nvidia import Table, Wmma, nvidia_units
 from gpucc.passes.matrices.places import Places, moved
 from gpucc.passes.matrices.plain import Plain
-from gpucc.passes.matrices.units import Unit
+from gpucc.passes.matrices.units import Place, Unit
 from gpucc.passes.matrices.webs import Web, matrix_type
 from gpucc.passes.subgroups import sure_lanes
 from gpucc.passes.subgroups.lowering import USUAL_SIZE, lanes_needed
@@ -46,7 +45,7 @@ class Chooser:
         units: dict[Web, Unit] = {}
         for web, unit in found.items():
             if isinstance(unit, Cooperative) and not expanding.isdisjoint(web.functions):
-                unit = web.ops[0], "other matrices of the kernel are, and those need subgroups of a known size"
+                unit = web.ops[0], "the kernel's other matrices are, for which its subgroups may be emulated"
             units[web] = unit if isinstance(unit, Unit) else Plain(self._whole_lanes(web, USUAL_SIZE))
             for op, remark in self._remarks(web, unit) if self._options.remarks else ():
                 report(diagnose("remark", op.loc, f"'{op.loc.op_name}' {remark}"))
@@ -55,13 +54,16 @@ class Chooser:
     def _remarks(self, web: Web, unit: Unit | Refusal | None) -> Iterable[Refusal]:
         if isinstance(unit, tuple):
             yield unit[0], f"is expanded into plain subgroup code on {self._target.name}: {unit[1]}"
-        for op in web.ops if isinstance(unit, Wmma) else ():
-            if op.name in (MATRIX_LOAD, MATRIX_STORE) and isinstance(unit, Wmma):
-                place, needed = self._places(self._owners[op]).of(op), unit.alignment(matrix_type(moved(op)))
+        for op in web.ops:
+            if isinstance(unit, Wmma) and (place := self._place(op)):
+                needed = unit.alignment(matrix_type(moved(op)))
                 if obstacle := unit.obstacle(moved(op), place):
                     yield op, f"moves its elements one by one: {obstacle}"
                 elif place.alignment < needed:
                     yield op, f"checks as it runs that it starts on {needed} bytes, which llvm.align could promise"
+
+    def _place(self, op: Op) -> Place | None:
+        return self._places(self._owners[op]).of(op) if op.name in (MATRIX_LOAD, MATRIX_STORE) else None
 
     def _whole_lanes(self, web: Web, most: int) -> int:
         """The most lanes into which every block that has the web divides."""
@@ -96,7 +98,7 @@ class Chooser:
         if refusals:
             return refusals[0]
         if any(_fits(unit, web, products) for unit in self._units(web, may_round=True)):
-            return first, f"its instructions round {F32} to tf32, which only --fast-math allows"
+            return first, "its instructions round f32 to tf32, which only --fast-math allows"
         shown = ", ".join(f"{type.shape[0]}x{type.shape[1]}x{type.element} as {type.role}" for type in web.types)
         return first, f"it has no instruction for {shown}"
 
@@ -106,9 +108,8 @@ class Chooser:
         for function in web.functions:
             if obstacle := self._function_obstacle(function):
                 return first, obstacle
-        for op in web.ops if isinstance(unit, Cooperative) else ():
-            place = self._places(self._owners[op]).of(op) if op.name in (MATRIX_LOAD, MATRIX_STORE) else None
-            if isinstance(unit, Cooperative) and (obstacle := unit.obstacle(op, place)):
+        for op in web.ops:
+            if isinstance(unit, Cooperative) and (obstacle := unit.obstacle(op, self._place(op))):
                 return op, obstacle
         return None
 

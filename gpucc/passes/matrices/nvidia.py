@@ -144,7 +144,7 @@ class Wmma(Unit):
         if type.role != "COp" and place.is_transposed != self._is_by_columns(matrix):
             return "it takes the place of a matrix that is loaded the other way round"
         if place.stride * size % _STRIDE_ALIGNMENT or not 0 <= place.stride < 1 << 31:
-            return f"its leadDimension is no multiple of {_STRIDE_ALIGNMENT} bytes"
+            return f"its leadDimension is no multiple of {_STRIDE_ALIGNMENT} bytes, or is out of range"
         if any(place.offset(*corner) * size % needed for corner in self.corners(type)):
             return f"its tiles are no multiple of {needed} bytes apart"
         return ""

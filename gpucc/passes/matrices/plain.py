@@ -7,7 +7,7 @@ need. So a product takes no exchange between lanes, and is right wherever a subg
 from collections.abc import Sequence
 
 from gpucc.dialects.gpu.attributes import MatrixType
-from gpucc.dialects.gpu.matrices import summed_in
+from gpucc.dialects.gpu.matrix_meaning import summed_in
 from gpucc.ir.nodes import Op, Value
 from gpucc.ir.types import I1, I32, Type
 from gpucc.passes.builder import Builder, Values

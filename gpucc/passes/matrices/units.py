@@ -5,7 +5,7 @@ from typing import NamedTuple, TypeVar
 
 from gpucc.core import LANES
 from gpucc.dialects.gpu.attributes import BYTES, MatrixType
-from gpucc.dialects.gpu.matrices import AS_ARITH
+from gpucc.dialects.gpu.matrix_meaning import AS_ARITH
 from gpucc.ir.attributes import Attribute, Number
 from gpucc.ir.nodes import Op, Value
 from gpucc.ir.types import I8, I32, I64, Type, VectorType

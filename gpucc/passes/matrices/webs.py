@@ -5,7 +5,7 @@ from collections.abc import Hashable, Iterable, Iterator, Mapping
 
 from gpucc.core import MATRIX_LOAD, MATRIX_OP
 from gpucc.dialects.gpu.attributes import MatrixType
-from gpucc.dialects.gpu.matrices import check_meaning
+from gpucc.dialects.gpu.matrix_meaning import check_meaning
 from gpucc.ir.nodes import Op, Value, symbol_table, walk
 from gpucc.passes.memref_flow import flows
 

@@ -13,7 +13,7 @@ import numpy as np
 
 from gpucc.core import MATRIX_LOAD, MATRIX_OP, MATRIX_STORE
 from gpucc.dialects.gpu.attributes import BYTES, MatrixType
-from gpucc.dialects.gpu.matrices import AS_ARITH, check_meaning, summed_in
+from gpucc.dialects.gpu.matrix_meaning import AS_ARITH, check_meaning, summed_in
 from gpucc.ir.nodes import Op, Value
 from gpucc.ir.types import MemRefType, Type
 from gpucc.passes.descriptors import element_bytes
