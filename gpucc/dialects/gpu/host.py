@@ -182,14 +182,11 @@ def _check_kernel(op: Op, scope: Scope) -> None:
     if holder.name == "gpu.binary":
         return
     kernel, name = scope.lookup(op, *path, stage=Stage.LAUNCHES), symbol_text(*path)
-    if (
-        len(path) != 2
-        or holder.name != "gpu.module"
-        or not (kernels.is_kernel(kernel) or kernels.KERNEL in kernel.attrs)
-    ):
+    is_lowered = kernel.name == "llvm.func" and kernels.KERNEL in kernel.attrs  # its memrefs are taken apart
+    if len(path) != 2 or holder.name != "gpu.module" or not (kernels.is_kernel(kernel) or is_lowered):
         raise op.error(f"can launch only a kernel of a gpu.module, and {name} is none").note(kernel.loc, "defined here")
     found, wanted = types_of(op.group("args")), kernel.props["function_type"].inputs
-    if found != wanted and kernel.name != "llvm.func":  # whose memrefs are already taken apart
+    if found != wanted and not is_lowered:
         problem = op.error(f"passes ({join_types(found)}), but {name} takes ({join_types(wanted)})")
         problem.note(kernel.loc, f"{name} is defined here")
         if kernel.name == "gpu.func":
