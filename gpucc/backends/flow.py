@@ -117,7 +117,7 @@ class FunctionWriter(ABC, Generic[Name, Line]):
             if op.regions:
                 self._bind(op.results, self._STRUCTURED[op.name](self, op))
             elif op.name not in ("arith.constant", "ub.poison"):
-                self._bind(op.results, self.instruction(op))
+                self.names.update(zip(op.results, self.instruction(op), strict=True))
         self.location = block.terminator.loc
         return self.all_names(block.terminator.operands)
 

@@ -132,7 +132,9 @@ def walk(root: Op) -> list[Op]:
         for op in stack[-1]:
             found.append(op)
             if op.regions:
-                stack += [iter(block.ops) for region in reversed(op.regions) for block in reversed(region)]
+                for region in reversed(op.regions):
+                    for block in reversed(region):
+                        stack.append(iter(block.ops))
                 break
         else:
             stack.pop()

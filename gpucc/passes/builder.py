@@ -95,7 +95,7 @@ class Builder:
         return value if isinstance(value, Value) else self.const(value, type)
 
     def arith(self, name: str, a: Value, b: Value | int, **props: Any) -> Value:
-        return self.value("arith." + name, [a, self.like(b, a.type)], a.type, **props)
+        return self.create("arith." + name, [a, self.like(b, a.type)], [a.type], props)[0]
 
     def cast(self, name: str, value: Value, type: Type) -> Value:
         return value if value.type is type else self.value("arith." + name, [value], type)

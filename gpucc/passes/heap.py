@@ -25,6 +25,8 @@ def choose_heap_or_stack(module: Op, target: Target, options: Options) -> Op:
         freeing = {function.symbol for function in SymbolGraph(device).reaching(_is_off_chip)}
         return map_functions(device, lambda function: _Chooser(function, target, freeing).run())
 
+    if not any(_is_off_chip(op) or op.name == "memref.realloc" for op in walk(module)):
+        return module
     module = map_functions(module, lambda function: _Reallocator(function, target.index_bits).run())
     module = inline(module, target, options, _is_off_chip)  # so that a buffer's whole life is in one function
     return map_device_modules(prune(module, target, options), change)

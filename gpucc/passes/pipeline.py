@@ -20,7 +20,7 @@ Need = Callable[[Op], bool]
 
 @lru_cache(1)
 def _contents(module: Op) -> tuple[set[str], set[Type]]:
-    """The names of its ops, and the types of its values."""
+    """The names of its ops, and the types of its values. Those that a sweep has since removed may be among them."""
     ops = walk(module)
     args = (arg for op in ops if op.regions for region in op.regions for block in region for arg in block.args)
     return {op.name for op in ops}, {value.type for op in ops for value in op.results} | {arg.type for arg in args}

@@ -195,7 +195,9 @@ def has_memrefs(op: Op) -> bool:
 
 
 def with_body(module: Op, ops: Iterable[Op]) -> Op:
-    return module.with_parts(regions=[[Block((), ops)]])
+    """The same module, if the ops are the same."""
+    body = Block((), ops)
+    return module if module.regions and body.ops == module.body.ops else module.with_parts(regions=[[body]])
 
 
 def map_device_modules(module: Op, change: Callable[[Op], Op]) -> Op:

@@ -4,13 +4,19 @@ A barrier or an atomic makes a write visible to other threads only if the buffer
 the buffer out of a cache, so it is left off where nothing that synchronises comes after a write.
 """
 
-from gpucc.core import writes_to
+from gpucc.core import ATOMICS, writes_to
 from gpucc.ir.nodes import Op, walk
 from gpucc.spaces import Space
 
 
+def _synchronises(op: Op) -> bool:
+    return op.name == "gpu.barrier" or op.name in ATOMICS
+
+
 def needs_coherence(kernel: Op) -> bool:
     """Goes through the ops in order. Those of one loop count as one, since each may come before any other."""
+    if not any(map(_synchronises, walk(kernel))):
+        return False
     has_written = False
     pending = kernel.body.ops[::-1]
     while pending:
@@ -18,8 +24,8 @@ def needs_coherence(kernel: Op) -> bool:
         if op.name == "scf.if":
             pending += reversed([inner for region in op.regions for block in region for inner in block.ops])
             continue
-        together = walk(op)
-        has_written |= any(writes_to(inner, Space.GLOBAL) for inner in together)
-        if has_written and any(inner.name == "gpu.barrier" or "atomic_rmw" in inner.name for inner in together):
+        together = walk(op) if op.regions else [op]
+        has_written = has_written or any(writes_to(inner, Space.GLOBAL) for inner in together)
+        if has_written and any(map(_synchronises, together)):
             return True
     return False

@@ -65,12 +65,16 @@ def enum(kind: str, *names: str) -> Literal:
 
 def binary(instructions: Sequence[Instruction], version: tuple[int, int], bound: int) -> bytes:
     words = [_MAGIC, version[0] << 16 | version[1] << 8, 0, bound, 0]
+    add, opcodes = words.append, ENUMS["Op"]
     for name, operands, result, type in instructions:
         start = len(words)
         words += (0, type, result) if type else (0, result) if result else (0,)
         for operand in operands:
-            words += operand.words if isinstance(operand, Literal) else (operand,)
-        words[start] = (len(words) - start) << 16 | ENUMS["Op"][name]
+            if isinstance(operand, int):
+                add(operand)
+            else:
+                words += operand.words
+        words[start] = (len(words) - start) << 16 | opcodes[name]
     return struct.pack(f"<{len(words)}I", *words)
 
 

@@ -68,7 +68,7 @@ class SpirvFunction(FunctionWriter[Id, Instruction]):
         if self.module.source and self._marked != (here := (self.blocks[-1].label, self.location)):
             self._marked, (_, row, column) = here, self.location.source.place(self.location.offset)
             super().add(Instruction("OpLine", (self.module.source, number(row), number(column))))
-        super().add(line)
+        self.blocks[-1].code.append(line)
 
     def do(self, name: str, *operands: Operand) -> None:
         self.add(Instruction(name, operands))
