@@ -153,6 +153,10 @@ def test_the_interpreter_has_any_size_of_subgroup(lanes):
     check_products(Interpreter(lanes), USUAL + OTHERS)
 
 
+def test_the_expansion_takes_the_size_of_subgroup_that_is_chosen(tmp_path):
+    check_products(Device("vulkan1.3", 3, tmp_path), OTHERS[3:], subgroup_size=8)
+
+
 def test_a_block_may_be_smaller_than_a_subgroup(device):
     check_products(device, [Product((8, 8, 8), "f16 f16 f32")], threads=8)
 

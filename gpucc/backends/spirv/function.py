@@ -23,6 +23,8 @@ _BUILTINS = {
     "gpu.grid_dim": "NumWorkgroups",
 }
 
+_IN_STEP = 8  # lanes
+
 
 class SpirvFunction(FunctionWriter[Id, Instruction]):
     EXTENDED_SET: ClassVar[str]
@@ -175,10 +177,12 @@ class SpirvFunction(FunctionWriter[Id, Instruction]):
         return self.word("MemorySemantics", order, "WorkgroupMemory", self.GLOBAL_MEMORY, *flushes)
 
     def barrier(self, op: Op) -> None:
-        if LANES in op.attrs:
+        """Lavapipe takes a subgroup's barrier for the block's. So few lanes as it has run in step, and need no wait."""
+        lanes = op.attrs.get(LANES)
+        if lanes:
             self.module.require("GroupNonUniform")
-        scope = self.word("Scope", "Subgroup" if LANES in op.attrs else "Workgroup")
-        if op.attrs.get(LANES) == Number(1, I64):  # with no lane to wait for; and lavapipe would wait for the block
+        scope = self.word("Scope", "Subgroup" if lanes else "Workgroup")
+        if self.module.environment.is_shader and isinstance(lanes, Number) and int(lanes.value) <= _IN_STEP:
             self.do("OpMemoryBarrier", scope, self._semantics(self.BARRIER_ORDER))
         else:
             self.do("OpControlBarrier", scope, scope, self._semantics(self.BARRIER_ORDER))
