@@ -26,7 +26,7 @@ def _parse_values(context: click.Context, parameter: click.Parameter, texts: Seq
     return tuple(tuple(text.split("=", 1)) for text in texts)
 
 
-def _parse_features(context: click.Context, parameter: click.Parameter, texts: Sequence[str]) -> tuple[str, ...]:
+def parse_features(context: click.Context, parameter: click.Parameter, texts: Sequence[str]) -> tuple[str, ...]:
     words = (word.strip() for text in texts for word in text.split(","))
     return tuple(word if word[0] in "+-" else "+" + word for word in words if word)
 
@@ -57,7 +57,7 @@ def code_options(command: Callable[..., None]) -> Callable[..., None]:
         "--features",
         metavar="+NAME,-NAME",
         multiple=True,
-        callback=_parse_features,
+        callback=parse_features,
         help="Allow or forbid features, which `gpucc targets --json` lists.",
     )
     @click.option(

@@ -8,7 +8,7 @@ from typing import Any
 import click
 
 from gpucc import driver, files, limits
-from gpucc.cli.code import parse_sizes
+from gpucc.cli.code import parse_features, parse_sizes
 from gpucc.cli.promotion import promotion_options
 from gpucc.cli.report import finish, policy_options
 from gpucc.diagnostics import file_error
@@ -52,6 +52,7 @@ _INTERPRETER = "interpreter"
     "-O", "level", type=click.IntRange(0, 3), default=3, metavar="0|1|2|3", help="For a device, as in compile."
 )
 @click.option("--fast-math", is_flag=True, help="For a device, as in compile.")
+@click.option("--features", metavar="+NAME,-NAME", multiple=True, callback=parse_features, help="Likewise.")
 @promotion_options
 @policy_options
 def run_command(
@@ -62,6 +63,7 @@ def run_command(
     as_json: bool,
     level: int,
     fast_math: bool,
+    features: tuple[str, ...],
     promotion: Options,
     policy: Policy,
     **chosen: Any,
@@ -73,6 +75,13 @@ def run_command(
     gpucc run program.mlir --on vulkan --compare
     """
     _check_usage(entry, device, as_json, chosen)
+    if features:
+        from gpucc.backends.features import check_features
+
+        try:
+            check_features(features, ())
+        except LookupError as problem:
+            raise click.UsageError(str(problem)) from None
     outcome = Outcome(path, policy)
     with outcome.catching():
         if not find_spec("numpy"):
@@ -80,7 +89,10 @@ def run_command(
         from gpucc.cli.showing import Screen
         from gpucc.runtime.session import Plan, run
 
-        on, options = None if device == _INTERPRETER else device, promotion._replace(level=level, fast_math=fast_math)
+        on, options = (
+            None if device == _INTERPRETER else device,
+            promotion._replace(level=level, fast_math=fast_math, features=features),
+        )
         with outcome.warnings() as warn:
             module = driver.load(files.read_source(path), warn)
         gc.freeze()

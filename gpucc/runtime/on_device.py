@@ -58,8 +58,9 @@ class Launcher:
                 kernel.device, (function if op is kernel.function else op for op in kernel.device.body.ops)
             )
             options = self._options._replace(kernels=(function.symbol,), block_size=block)
+            target = self.target._replace(matrix_tiles=self.device.matrix_tiles(block) if options.features else {})
             outputs = driver.compile_module(
-                with_body(self._module, [device]), self._back_end, self.target, [BINARY, "reflect"], options, self._warn
+                with_body(self._module, [device]), self._back_end, target, [BINARY, "reflect"], options, self._warn
             )
             self._compiled[key] = outputs[BINARY], json.loads(outputs["reflect"])
         return self._compiled[key]

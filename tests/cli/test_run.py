@@ -161,6 +161,17 @@ def test_compare_lets_floats_differ_a_little(run):
     assert run(text, 0, values, values, flags=["--compare", "--tolerance", 0], on="vulkan", grid=100).returncode == 1
 
 
+def test_cooperative_matrices_are_cut_to_the_devices_own_shape(run):
+    tile, place = '!gpu.mma_matrix<16x16xf32, "COp">', "[%c0, %c0] {leadDimension = 16 : index}"
+    body = f"""%c = gpu.subgroup_mma_load_matrix %x{place} : memref<16x16xf32> -> {tile}
+               gpu.subgroup_mma_store_matrix %c, %y{place} : {tile}, memref<16x16xf32>"""
+    text, x = kernel("%x: memref<16x16xf32>, %y: memref<16x16xf32>", body), np.arange(256, dtype="f4").reshape(16, 16)
+    flags = "--features", "+CooperativeMatrixKHR", "--remarks", "--compare"
+    whole, short = (run(text, x, 0 * x, flags=flags, on="vulkan", grid=1, block=threads) for threads in (8, 4))
+    assert (whole.returncode, whole.stderr, short.returncode) == (0, "", 0)
+    assert "is expanded into plain subgroup code" in short.stderr
+
+
 def test_a_missing_driver_is_a_plain_message(tmp_path):
     env = drivers.environment("vulkan") | {"VK_DRIVER_FILES": str(tmp_path / "none.json")}
     done = gpucc("run", "-", "--on", "vulkan", stdin="func.func @main() { return }", env=env)
