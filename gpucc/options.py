@@ -21,6 +21,7 @@ class Options(NamedTuple):
     features: tuple[str, ...] = ()  # each as +NAME or -NAME
     subgroup_size: int | None = None
     header_prefix: str | None = None  # what the names in a header begin with
+    cores: int = 1  # that one compilation may keep busy
 
     @property
     def promotes(self) -> bool:

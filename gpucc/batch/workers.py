@@ -17,7 +17,7 @@ from typing import NoReturn, Self, TypeVar
 
 Result = TypeVar("Result")
 
-_GARBAGE = 20_000  # new objects that make a collection worth its time
+_YOUNG_COLLECTIONS = 200  # before what they have spared, which is mostly caches, is searched again
 
 
 def in_order(
@@ -165,8 +165,8 @@ def _serve(prepare: Callable[[], None], work: Callable[[int], object], tasks: in
     gc.freeze()
     with open(tasks, "rb", closefd=False) as lines, open(results, "wb", closefd=False) as answers:
         for done, line in enumerate(lines):
-            if gc.get_count()[0] > _GARBAGE or done == 1:  # the command runs with the collector off, and IR has cycles
-                gc.collect()
+            # The command runs with the collector off, and IR has cycles. They are cheapest to free while in the cache.
+            gc.collect(0 if done % _YOUNG_COLLECTIONS else 2)
             if done == 1:  # what the first task imported is never searched again
                 gc.freeze()
             answers.write(pickle.dumps(work(int(line))))

@@ -14,9 +14,7 @@ def batch_options(command: Callable[..., None]) -> Callable[..., None]:
     """Passes on `inputs`, with the files of each folder in its place, and `jobs`."""
 
     @click.argument("inputs", metavar="INPUT...", nargs=-1, required=True)
-    @click.option(
-        "-j", "jobs", metavar="N", type=click.IntRange(1), help="Work on this many inputs at once (one for each core)."
-    )
+    @click.option("-j", "jobs", metavar="N", type=click.IntRange(1), help="Keep this many cores busy (all of them).")
     @wraps(command)
     def wrapper(inputs: Sequence[str], jobs: int | None, **others: Any) -> None:
         paths = [path for given in inputs for path in _sources(given, others.get("out_dir"))]

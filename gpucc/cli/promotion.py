@@ -15,7 +15,9 @@ def promotion_options(command: Callable[..., None]) -> Callable[..., None]:
 
     @click.option("--promote", metavar="auto|ARG,...", help="Stage these arguments, from 0, through workgroup memory.")
     @click.option("--restrict", is_flag=True, help="Promise that no two memref arguments overlap.")
-    @click.option("--remarks", is_flag=True, help="Say what was promoted, and why the rest was not.")
+    @click.option(
+        "--remarks", is_flag=True, help="Say what was promoted, what was not, and which matrices are expanded."
+    )
     @wraps(command)
     def wrapper(promote: str | None, restrict: bool, remarks: bool, **others: Any) -> None:
         if promote is not None and not re.fullmatch(r"auto|[0-9]{1,9}(, ?[0-9]{1,9})*", promote):

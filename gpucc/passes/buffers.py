@@ -26,10 +26,17 @@ ON_CHIP = (Space.WORKGROUP, Space.PRIVATE)
 def place_buffers(module: Op, target: Target, options: Options) -> Op:
     def change(device: Op) -> Op:
         names, made = Namespace(symbol_table(device)), list[Op]()
-        device = map_functions(device, lambda function: _Placer(function, target.index_bits, names, made).run())
+        device = map_functions(
+            device, lambda op: _Placer(op, target.index_bits, names, made).run() if _has_buffers(op) else op
+        )
         return with_body(device, made + device.body.ops)
 
     return map_device_modules(module, change)
+
+
+def _has_buffers(function: Op) -> bool:
+    has_attributions = len(function.body.args) > len(function.props["function_type"].inputs)
+    return has_attributions or any(op.name in _LIFETIME for op in walk(function))
 
 
 class _Placer(Rewriter):

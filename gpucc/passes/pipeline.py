@@ -209,8 +209,7 @@ PIPELINE = (
         "loops",
         "loops.tidy_loops",
         "where no optimiser follows, hoists what a loop does not change and drops what it carries for nothing",
-        _ops("scf.while", "scf.if"),
-        lambda target: not target.optimises,
+        is_needed=lambda target: not target.optimises,
     ),
     Pass(
         "simplify",
@@ -239,5 +238,6 @@ def to_core(module: Op, target: Target, options: Options, warn: Report) -> Core:
     for step in PIPELINE:
         if step.is_needed(target):
             module = step.run(module, target, options, warn)
+    _contents.cache_clear()  # or the module would outlive its compilation
     with timed("check"):
         return check_core(module, target, warn)

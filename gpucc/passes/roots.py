@@ -9,7 +9,7 @@ from functools import partial
 from typing import NamedTuple
 
 from gpucc.core import ACCESSES, accessed, root_key
-from gpucc.ir.nodes import Op, Value, types_of
+from gpucc.ir.nodes import Op, Value, types_of, walk
 from gpucc.ir.types import I8, INDEX, Type, flat_memref
 from gpucc.options import Options
 from gpucc.passes.builder import Values
@@ -17,6 +17,8 @@ from gpucc.passes.memref_flow import possible_roots
 from gpucc.passes.rewriter import Splitter, has_memrefs, is_memref, map_device_modules, with_body
 from gpucc.spaces import Space
 from gpucc.target import Target
+
+_BUFFERS = "memref.alloca", "memref.get_global"
 
 
 class _Place(NamedTuple):
@@ -27,10 +29,19 @@ class _Place(NamedTuple):
 def resolve_roots(module: Op, target: Target, options: Options) -> Op:
     def change(device: Op) -> Op:
         variables = {op.symbol: _off_chip_constant(op) for op in device.body.ops if not op.regions}
-        ops = (variables.get(op.symbol) or _Resolver(op, target.index_bits, variables).run() for op in device.body.ops)
-        return with_body(device, ops)
+
+        def resolved(kernel: Op) -> Op:
+            return kernel if _names_its_roots(kernel) else _Resolver(kernel, target.index_bits, variables).run()
+
+        return with_body(device, (variables.get(op.symbol) or resolved(op) for op in device.body.ops))
 
     return map_device_modules(module, change)
+
+
+def _names_its_roots(kernel: Op) -> bool:
+    """Whether all its memrefs are parameters or on-chip buffers, and go straight to their accesses."""
+    ops = (op for op in walk(kernel) if op.name not in ACCESSES and has_memrefs(op))
+    return all(op.name in _BUFFERS and op.result.memref.space is not Space.GLOBAL for op in ops)
 
 
 def _off_chip_constant(op: Op) -> Op:

@@ -7,7 +7,7 @@ import struct
 import pytest
 
 from gpucc.backends.llvm import child
-from gpucc.backends.llvm.module import module_text
+from gpucc.backends.llvm.module import definitions, module_text
 from gpucc.backends.llvm.unit import Unit
 from gpucc.backends.rocdl.chips import CHIPS, target
 from gpucc.backends.rocdl.intrinsics import VENDOR
@@ -74,7 +74,8 @@ def with_globals():
 def compiled_object(text, level, debug=False):
     options = Options(level=level, debug=debug)
     core = to_core(load(text), target("gfx90a"), options, pytest.fail)
-    return object_of(module_text(core, Unit(core, VENDOR, options)), level)
+    unit = Unit(core, VENDOR, options)
+    return object_of(module_text(unit, definitions(core, unit).values()), level)
 
 
 POINTER_IN_DATA = """

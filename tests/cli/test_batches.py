@@ -188,6 +188,18 @@ def test_one_compile_that_is_stopped_leaves_nothing():
     assert sorted(os.listdir()) == ["k.mlir", "pipe"]
 
 
+def test_a_large_module_takes_several_cores_and_stops_like_any_other():
+    start, end = GOOD.index("gpu.func"), GOOD.index("}", GOOD.index("gpu.return")) + 1
+    kernels = "\n".join(GOOD[start:end].replace("@saxpy", f"@saxpy{n}") for n in range(400))
+    write(f"gpu.module @m {{\n{kernels}\n}}", "k.mlir")
+    with started("compile", "k.mlir", "-t", "sm_90", "-j", 3) as process:
+        wait_for(lambda: len(family(process)) == 4)
+        process.terminate()
+        assert (process.wait(), process.stderr.read()) == (-signal.SIGTERM, "")
+        wait_for(lambda: not family(process))
+    assert os.listdir() == ["k.mlir"]
+
+
 def test_a_disk_that_fills_leaves_earlier_outputs_and_no_half_of_one():
     """A limit on the size of files fails a write part of the way through, as a full disk does."""
     write(GOOD, "k/small.mlir")

@@ -1,10 +1,10 @@
 """Writes core as a module of LLVM IR, and has LLVM optimise and compile it."""
 
 import math
-from collections.abc import Collection
+from collections.abc import Collection, Iterable, Mapping
 
 from gpucc.backends.interface import Request
-from gpucc.backends.llvm import child
+from gpucc.backends.llvm import child, parts
 from gpucc.backends.llvm.function import LlvmFunction
 from gpucc.backends.llvm.libraries import read
 from gpucc.backends.llvm.unit import Unit, address_space, bytes_text, symbol
@@ -27,10 +27,10 @@ def compile_with_llvm(request: Request, vendor: Vendor, kinds: Collection[str]) 
         return {}
     core, options = request.core, request.options
     unit = Unit(core, vendor, options)
-    text, linking = module_text(core, unit), tuple[object, ...]()
+    defined, settings, linking = definitions(core, unit), list[str](), tuple[object, ...]()
     vendors = vendor.libraries.find(options.device_libs, core.module.loc.source.name) if options.device_libs else []
     if options.link or set(unit.needs) - set(vendor.system_calls):
-        text += "\n".join(vendor.libraries.settings(core.target) if vendors else ())
+        settings += vendor.libraries.settings(core.target) if vendors else ()
         exported = [
             *(kernel.name for kernel in core.kernels),
             *(v.name for v in core.variables.values() if v.is_public),
@@ -38,33 +38,54 @@ def compile_with_llvm(request: Request, vendor: Vendor, kinds: Collection[str]) 
         provided = [*vendor.system_calls, unit.dynamic_shared]
         linking = list(map(read, options.link)), list(map(read, vendors)), exported, provided
     features = [*vendor.features(core.target), *("-+"[is_on] + name for name, is_on in unit.features.items())]
-    with timed("LLVM"):
+
+    def run(texts: Iterable[str], kinds: Collection[str]) -> dict[str, bytes]:
+        text = module_text(unit, [*texts, *settings])
         answer = child.run(text, vendor.triple, core.target.name, ",".join(features), options.level, [*kinds], linking)
-    if isinstance(answer, dict):
-        return answer
-    path, name, problem = answer
-    if name in unit.needs:
-        raise error(unit.needs[name], f"'{unit.needs[name].op_name}' needs the function '{name}', which {problem}")
-    raise file_error(
-        path or core.module.loc.source.name, f"a library needs '{name}', which {problem}" if name else problem
+        if isinstance(answer, dict):
+            return answer
+        path, name, problem = answer
+        if name in unit.needs:
+            raise error(unit.needs[name], f"'{unit.needs[name].op_name}' needs the function '{name}', which {problem}")
+        raise file_error(
+            path or core.module.loc.source.name, f"a library needs '{name}', which {problem}" if name else problem
+        )
+
+    with timed("LLVM"):
+        # Each part would have its own copy of a library, of the line table's files, and at -O0 of unused strings.
+        may_split = "asm" in kinds and options.level and not options.debug and not linking
+        if not (vendor.join and may_split and len(split := _parts(core, defined)) > 1):
+            return run(defined.values(), kinds)
+        joined = vendor.join(parts.at_once(lambda part: run(part, ["asm"])["asm"], split, options.cores))
+        return {"asm": joined, **(run(defined.values(), ["llvm"]) if "llvm" in kinds else {})}
+
+
+def _parts(core: Core, defined: Mapping[str, str]) -> list[parts.Part]:
+    shared = {symbol(name) for name, variable in core.variables.items() if variable.space is Space.WORKGROUP}
+    return parts.split(defined, [symbol(kernel.name) for kernel in core.kernels], shared)
+
+
+def module_text(unit: Unit, defined: Iterable[str]) -> str:
+    return "\n".join(
+        ['source_filename = "gpucc"', f'target triple = "{unit.vendor.triple}"', *defined, *unit.lines(), ""]
     )
 
 
-def module_text(core: Core, unit: Unit) -> str:
+def definitions(core: Core, unit: Unit) -> dict[str, str]:
+    """The text for each symbol."""
     target, vendor = core.target, unit.vendor
-    parts = ['source_filename = "gpucc"', f'target triple = "{vendor.triple}"']
-    parts += [_variable(variable, target, vendor) for variable in core.variables.values()]
+    texts = {name: _variable(variable, target, vendor) for name, variable in core.variables.items()}
     if any(kernel.dynamic_shared for kernel in core.kernels):
-        space = address_space(Space.WORKGROUP, target)
-        parts.append(f"{symbol(unit.dynamic_shared)} = external{space} global [0 x i8], align {WIDEST_ALIGNMENT}")
+        name, space = unit.dynamic_shared, address_space(Space.WORKGROUP, target)
+        texts[name] = f"{symbol(name)} = external{space} global [0 x i8], align {WIDEST_ALIGNMENT}"
     for function in core.functions:
         attributes = f"{_ATTRIBUTES} nobuiltin" + (" noinline" if "no_inline" in function.props else "")
-        parts.append(LlvmFunction(function, unit).text("internal", attributes))
+        texts[function.symbol] = LlvmFunction(function, unit).text("internal", attributes)
     for kernel in core.kernels:
         attributes = f"{_ATTRIBUTES} {vendor.launch_bounds(kernel.block_size, target.limits.threads)}"
         prefix = f"{vendor.public_visibility} {vendor.kernel_convention}"
-        parts.append(LlvmFunction(kernel.function, unit).text(prefix, attributes, _promises(kernel)))
-    return "\n".join([*parts, *unit.lines(), ""])
+        texts[kernel.name] = LlvmFunction(kernel.function, unit).text(prefix, attributes, _promises(kernel))
+    return {symbol(name): text for name, text in texts.items()}
 
 
 def _promises(kernel: Kernel) -> dict[Value, str]:

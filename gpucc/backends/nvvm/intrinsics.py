@@ -103,6 +103,12 @@ _WRITERS: dict[str, Writer] = {
     "memref.dealloc": _free,
 }
 
+
+def _join(modules: Sequence[bytes]) -> bytes:
+    """Their headers are the same, and end with the size of an address."""
+    return b"".join([modules[0], *(module.split(b"\n.address_size 64\n", 1)[1] for module in modules[1:])])
+
+
 VENDOR = Vendor(
     triple="nvptx64-nvidia-cuda",
     kernel_convention="ptx_kernel",
@@ -115,6 +121,7 @@ VENDOR = Vendor(
     device_scope="device",
     line_tables="DebugDirectivesOnly",
     unrolls=STRIDING,
+    join=_join,
     features=lambda target: ["+ptx62"] * (target.name in ("sm_70", "sm_72")),  # the first with activemask
     system_calls=("vprintf", "__assertfail", "malloc", "free", "__nvvm_reflect"),
 )
