@@ -4,12 +4,13 @@ from collections.abc import Iterator, Sequence
 from functools import cache, partial
 
 from gpucc.core import ALIGN
+from gpucc.diagnostics import Report, diagnose
 from gpucc.dialects import lookup
-from gpucc.dialects.gpu.kernels import ATTRIBUTION_PROPS, attributions
+from gpucc.dialects.gpu.kernels import ATTRIBUTION_PROPS, attributions, scratch_arguments
 from gpucc.ir.attributes import UNIT, Number
 from gpucc.ir.cfg import may_repeat
-from gpucc.ir.nodes import Block, Op, Props, Value, symbol_table, walk
-from gpucc.ir.types import MemorySpace, MemRefType
+from gpucc.ir.nodes import Block, Op, Props, Value, symbol_table, types_of, walk
+from gpucc.ir.types import FunctionType, MemorySpace, MemRefType
 from gpucc.names import Namespace, identifier
 from gpucc.options import Options
 from gpucc.passes.builder import Values
@@ -23,12 +24,18 @@ _LIFETIME = (*_ALLOCATIONS, "memref.dealloc")
 ON_CHIP = (Space.WORKGROUP, Space.PRIVATE)
 
 
-def place_buffers(module: Op, target: Target, options: Options) -> Op:
+def place_buffers(module: Op, target: Target, options: Options, report: Report) -> Op:
     def change(device: Op) -> Op:
         names, made = Namespace(symbol_table(device)), list[Op]()
-        device = map_functions(
-            device, lambda op: _Placer(op, target.index_bits, names, made).run() if _has_buffers(op) else op
-        )
+
+        def placed(function: Op) -> Op:
+            for arg in (scratch := scratch_arguments(function)):
+                remark = "which no host can fill, so each block has a new buffer there and the parameter is ignored"
+                report(diagnose("warning", function.loc, f"the kernel takes %{arg.name} in workgroup memory, {remark}"))
+            has_work = scratch or _has_buffers(function)
+            return _Placer(function, target.index_bits, names, made).run() if has_work else function
+
+        device = map_functions(device, placed)
         return with_body(device, made + device.body.ops)
 
     return map_device_modules(module, change)
@@ -48,7 +55,8 @@ class _Placer(Rewriter):
         for op in carried_round_loops(self.function):
             if op.name == "memref.alloca" or op.result.memref.space in ON_CHIP:
                 raise op.error("makes a buffer that a loop may carry into its next iteration: make it before the loop")
-        placed = self.function.with_parts(regions=[self.body(self._enter)])
+        body, results = self.body(self._enter), self.function.props["function_type"].results
+        placed = self.function.with_parts({"function_type": FunctionType(types_of(body[0].args), results)}, [body])
         placed.props = {key: value for key, value in placed.props.items() if key not in ATTRIBUTION_PROPS}
         return placed
 
@@ -56,6 +64,9 @@ class _Placer(Rewriter):
         function = self.function
         inputs = function.body.args[: len(function.props["function_type"].inputs)]
         self.bind(inputs, new := self.declare(inputs))
+        for old in scratch_arguments(function):
+            self.get(old).type = MemRefType(old.memref.shape, old.memref.element, old.memref.layout, MemorySpace(""))
+            self._place(function, old, Space.WORKGROUP, (), None)
         for space, values in attributions(function, len(inputs)).items():
             dictionaries: list[Props] = function.props.get(f"{space.value}_attrib_attrs") or [{}] * len(values)
             for value, attrs in zip(values, dictionaries, strict=True):

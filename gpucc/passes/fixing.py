@@ -11,7 +11,7 @@ from gpucc.passes.rewriter import Rewriter, map_functions
 from gpucc.target import Target
 
 
-def fix_arguments(module: Op, target: Target, options: Options, report: object) -> Op:
+def fix_arguments(module: Op, target: Target, options: Options) -> Op:
     """A name counts for the kernels that have it, and a position for all."""
     kernels = [op for op in module.body.ops[0].body.ops if is_kernel(op)]
     names = dict.fromkeys(arg.name for kernel in kernels for arg in _arguments(kernel))

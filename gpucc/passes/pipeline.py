@@ -56,16 +56,17 @@ class Pass(NamedTuple):
     has_work: Need = lambda module: True
     is_needed: Callable[[Target], bool] = lambda target: True
     stands_alone: bool = False  # takes any verified module, and not only what the passes before it leave
-    is_asked_for: Callable[[Options], bool] | None = None  # such a pass also takes a Report, for its remarks
+    is_asked_for: Callable[[Options], bool] = lambda options: False
+    reports: bool = False  # takes a Report too, for its warnings and remarks
 
     def run(self, module: Op, target: Target, options: Options, report: Report = lambda remarks: None) -> Op:
         with timed("choose passes"):
-            if not (self.is_asked_for and self.is_asked_for(options)) and not self.has_work(module):
+            if not self.is_asked_for(options) and not self.has_work(module):
                 return module
         with timed(self.name):
             file, _, name = self.function.rpartition(".")
             function = getattr(import_module(f"{__package__}.{file}"), name)
-            changed: Op = function(module, target, options, *[report] * bool(self.is_asked_for))
+            changed: Op = function(module, target, options, *[report] * self.reports)
         return changed
 
 
@@ -115,6 +116,7 @@ PIPELINE = (
         _marks_an_argument,
         stands_alone=True,
         is_asked_for=lambda options: options.promotes,
+        reports=True,
     ),
     Pass(
         "heap",
@@ -122,7 +124,12 @@ PIPELINE = (
         "moves to the stack each allocation that can live there",
         _ops("memref.alloc", "memref.realloc", "memref.dealloc"),
     ),
-    Pass("buffers", "buffers.place_buffers", "turns attributions and workgroup allocations into globals and allocas"),
+    Pass(
+        "buffers",
+        "buffers.place_buffers",
+        "turns attributions and workgroup allocations into globals and allocas",
+        reports=True,
+    ),
     Pass(
         "align",
         "vendor.modules.align_globals",
@@ -149,7 +156,7 @@ PIPELINE = (
         "matrices.lower_matrices",
         "turns the ops on a subgroup's matrices into the target's instructions, or into plain code",
         _types(lambda type: isinstance(type, MatrixType)),
-        is_asked_for=lambda options: False,
+        reports=True,
     ),
     Pass(
         "vectors",

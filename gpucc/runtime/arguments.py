@@ -129,10 +129,8 @@ class _Reader:
 
     def _memref(self, type: MemRefType) -> Argument:
         """The file has the elements in order, whatever the layout."""
-        if type.space in (Space.WORKGROUP, Space.PRIVATE):
-            raise self._kernel.function.error(
-                f"takes %{self._value.name} in {type.space.value} memory, which no host can pass"
-            )
+        if type.space is Space.PRIVATE:
+            raise self._kernel.function.error(f"takes %{self._value.name} in private memory, which no host can pass")
         array = self._array(type.element.scalar, (*type.shape, *shape(type.element)))
         data, sizes = self._converted(array, type.element), array.shape[: type.rank]
         offset, strides, count = layout_of(type, [*map(uniform, sizes)])

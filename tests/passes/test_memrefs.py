@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from tests.support.compiler import BACK_ENDS, assert_refused, emit, kernel
+from tests.support.compiler import BACK_ENDS, assert_refused, compile_text, emit, kernel
 
 
 def numbers(*shape):
@@ -187,7 +187,8 @@ def test_narrow_and_wide_scalars_arrive_whole(any_device):
     [
         ("memref<4xf32, 2>", "memory space is none of"),
         ("memref<4xf32, #foo.bar>", "memory space is none of"),
-        ("memref<4xf32, 3>", "no host can pass"),
+        ("memref<4xf32, 5>", "no host can pass"),
+        ("memref<?xf32, 3>", "needs a fixed size"),
         ("memref<*xf32>", "needs a rank"),
         ("memref<4xcomplex<f32>>", "elements of complex<f32>"),
         ("memref<8xf32, affine_map<(i)[s] -> (i mod 4 + s)>>", "a layout with symbols"),
@@ -222,3 +223,22 @@ def test_an_index_that_vulkan_cannot_hold_is_not_cut_short():
     text = kernel("%out: memref<i1>", body)
     assert_refused(text, "needs the index 4294967296, but that of vulkan1.2 has 32 bits", "vulkan1.2")
     assert "store i8 1" in emit(text, "sm_90", "llvm")
+
+
+@pytest.mark.parametrize("promote_auto", [False, True])
+def test_an_argument_in_workgroup_memory_is_a_buffer_of_each_block(device, promote_auto):
+    body = """%block = gpu.block_id x
+              %mine = memref.load %x[%block, %t] : memref<2x4xi32>
+              memref.store %mine, %scratch[%t] : memref<4xi32, 3>
+              gpu.barrier
+              %other = arith.subi %c3, %t : index
+              %theirs = memref.load %scratch[%other] : memref<4xi32, 3>
+              %first = memref.load %scratch[%c0] : memref<4xi32, 3>
+              %sum = arith.addi %theirs, %first : i32
+              memref.store %sum, %x[%block, %t] : memref<2x4xi32>"""
+    text, x = kernel("%scratch: memref<4xi32, 3>, %x: memref<2x4xi32>", body), np.arange(8, dtype="i4").reshape(2, 4)
+    options = {"promote_auto": promote_auto, "restrict": True, "block_size": (4, 1, 1)}
+    ignored, got = device.run(text, np.zeros(4, "i4"), x, blocks=2, threads=4, **options)
+    assert (ignored.tolist(), got.tolist()) == ([0] * 4, (x[:, ::-1] + x[:, :1]).tolist())
+    (warning,) = compile_text(text, "sm_90").warnings
+    assert "takes %scratch in workgroup memory" in warning.message

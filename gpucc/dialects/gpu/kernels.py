@@ -37,6 +37,12 @@ def attributions(op: Op, first: int) -> dict[Space, Sequence[Value]]:
     return {Space.WORKGROUP: op.body.args[first:middle], Space.PRIVATE: op.body.args[middle:]}
 
 
+def scratch_arguments(function: Op) -> list[Value]:
+    """A kernel's arguments in workgroup memory. As in OpenCL, each is a buffer of the block's that starts unwritten."""
+    inputs = function.body.args[: len(function.props["function_type"].inputs)] if is_kernel(function) else ()
+    return [arg for arg in inputs if isinstance(arg.type, MemRefType) and arg.type.space is Space.WORKGROUP]
+
+
 def parse_attributions(p: Parser, draft: Draft) -> list[Argument]:
     workgroup, private = (
         functions.parse_list(p, draft, f"{keyword}_attrib_attrs", named=True)[0] if p.accept(keyword) else []

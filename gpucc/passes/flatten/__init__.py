@@ -130,8 +130,8 @@ class _Flattener(Describer):
             self.bind_elements(old, [self.from_memory(value, scalar) for value in params])
             return params
         memref, slots = checked(old.type, self.loc, self.index_bits), list(self._slots(old.type))
-        if memref.space in (Space.WORKGROUP, Space.PRIVATE):
-            raise self.function.error(f"takes %{old.name} in {memref.space.value} memory, which no host can pass")
+        if memref.space is Space.PRIVATE:
+            raise self.function.error(f"takes %{old.name} in private memory, which no host can pass")
         flat = self.flat(memref, Space.GLOBAL if memref.space is Space.DEFAULT else memref.space)
         params = [param(flat if role in ("allocated", "data") else INDEX, role, dim) for role, dim, _ in slots]
         self.unpack(old, [value for slot, value in zip(slots, params, strict=True) if slot.is_needed])

@@ -10,7 +10,7 @@ from collections.abc import Callable, Mapping
 import numpy as np
 
 from gpucc import limits
-from gpucc.dialects.gpu.kernels import attributions
+from gpucc.dialects.gpu.kernels import attributions, scratch_arguments
 from gpucc.ir.nodes import Op, Value
 from gpucc.ir.types import BaseMemRefType
 from gpucc.passes.descriptors import element_bytes
@@ -83,6 +83,8 @@ def run_grid(
         program.progress(blocks.start, grid.count)
         m = Machine(program, symbols, grid, blocks)
         args = list(enter(m))
+        for value in scratch_arguments(kernel):
+            args[kernel.body.args.index(value)] = memrefs.shared(m, kernel, value, f"%{value.name}", value.memref)
         own = attributions(kernel, len(args))
         args += (memrefs.shared(m, kernel, value, f"%{value.name}", value.memref) for value in own[Space.WORKGROUP])
         args += (

@@ -4,6 +4,7 @@ import math
 from collections.abc import Iterator, Mapping
 
 from gpucc.core import COLLECTIVES, WIDEST_ALIGNMENT
+from gpucc.dialects.gpu.kernels import scratch_arguments
 from gpucc.dialects.vector.kinds import shape
 from gpucc.ir.nodes import Op, walk
 from gpucc.ir.types import MemRefType
@@ -68,7 +69,7 @@ class Grid:
         total = self.dynamic_shared + self.threads * max(
             (math.prod(shape(v.type)) for op in ops for v in op.results), default=1
         )
-        for value in (*made, *attributions):
+        for value in (*made, *attributions, *scratch_arguments(kernel)):
             if isinstance(type := value.type, MemRefType) and (
                 type.space is Space.WORKGROUP or getattr(value.op, "name", "") != "memref.get_global"
             ):
