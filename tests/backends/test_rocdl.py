@@ -196,3 +196,12 @@ def test_an_undefined_symbol_is_an_error(monkeypatch):
         link(undefined)
     monkeypatch.setattr(child, "run", lambda *job: {"object": undefined})
     assert_refused(kernel("", "").replace("{\n", "{ // here\n", 1), "undefined symbol 'missing'", "gfx90a")
+
+
+def test_code_does_not_depend_on_the_chips_that_were_compiled_for_before():
+    def compiled(chips):
+        child.stop()
+        return {chip: compile_text(example("scan"), chip, "bin", subgroup_size=64).outputs for chip in chips}
+
+    chips = ["gfx1010", "gfx90a", "gfx1030", "gfx1100", "gfx1151", "gfx1201"]
+    assert compiled(chips) == compiled(reversed(chips))

@@ -34,6 +34,7 @@ class _Child:
         finally:
             for end in jobs, answers, log:
                 os.close(end)
+        self.family: str | None = None  # of the chips that it has compiled for
         atexit.register(self.stop)
 
     def ask(self, job: tuple[object, ...]) -> Answer:
@@ -72,6 +73,20 @@ class _Child:
 _idle: list[_Child] = []
 
 
+def _take(chip: str) -> _Child:
+    """LLVM keeps the first default that it finds for `s_waitcnt_depctr`, and RDNA 1's is not that of later chips."""
+    family = "RDNA 1" if chip.startswith("gfx101") else "others"
+    for child in _idle[::-1]:
+        if child.family in (None, family):
+            with suppress(ValueError):  # another thread was sooner
+                _idle.remove(child)
+                break
+    else:
+        child = _Child()
+    child.family = family
+    return child
+
+
 def _disown() -> None:
     while _idle:
         _idle.pop().close()
@@ -97,10 +112,7 @@ def run(
     text: str, triple: str, chip: str, features: str, level: int, kinds: list[str], linking: tuple[object, ...] = ()
 ) -> Answer:
     """Each thread takes a child for itself. After a death, the next job gets a new one."""
-    try:
-        child = _idle.pop()
-    except IndexError:
-        child = _Child()
+    child = _take(chip)
     try:
         answer = child.ask((text, triple, chip, features, level, kinds, linking))
     except BaseException:
