@@ -1,3 +1,6 @@
+import gc
+import os
+
 import pytest
 
 pytest.register_assert_rewrite("tests.support")
@@ -17,6 +20,17 @@ DEVICES = {  # for each fixture, what it stands for without --gpu and with it
     "device": ([*OPTIMISED, INTERPRETER], GPU),
     "any_device": ([*OPTIMISED, *VARIANTS, INTERPRETER], [*GPU, *((kind, 0) for kind in gpu.KINDS)]),
 }
+
+
+def pytest_configure():
+    for name in "MAKEFLAGS", "MAKELEVEL":  # `make test` must not change the makes that tests run
+        os.environ.pop(name, None)
+
+
+def pytest_collection_finish():
+    """The cycle collector would take a tenth of the time, most of it on pytest's own objects."""
+    gc.freeze()
+    gc.set_threshold(50_000)
 
 
 def pytest_addoption(parser):

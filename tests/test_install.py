@@ -9,6 +9,7 @@ import pytest
 from tests.support.tools import ROOT, lacking
 
 PACKAGE = ("pyproject.toml", "README.md", "LICENSE")
+PIP = sys.executable, "-m", "pip"
 
 
 def run(*command, **options):
@@ -17,14 +18,14 @@ def run(*command, **options):
     return done.stdout
 
 
-def wheel(project, pip):
-    run(pip, "wheel", "--no-deps", "--wheel-dir", project / "dist", project)
+def wheel(project):
+    run(*PIP, "wheel", "--no-deps", "--wheel-dir", project / "dist", project)
     (path,) = (project / "dist").iterdir()
     assert path.name.endswith("-py3-none-any.whl")
     return path
 
 
-def git_url(project, pip):
+def git_url(project):
     git = shutil.which("git") or lacking("git")
     identity = "-c", "user.name=gpucc", "-c", "user.email=gpucc@example.invalid", "-c", "commit.gpgsign=false"
     for command in ["init"], ["add", "."], [*identity, "commit", "-m", "The package"]:
@@ -38,9 +39,8 @@ def test_an_installed_copy_compiles_for_every_back_end(source, tmp_path):
     shutil.copytree(ROOT / "gpucc", project / "gpucc", ignore=shutil.ignore_patterns("__pycache__"))
     for name in PACKAGE:
         shutil.copy(ROOT / name, project)
-    run(sys.executable, "-m", "venv", environment)
-    pip = environment / "bin/pip"
-    run(pip, "install", source(project, pip))
+    run(sys.executable, "-m", "venv", "--without-pip", environment)
+    run(*PIP, "--python", environment / "bin/python", "install", "--no-compile", source(project))
     shutil.rmtree(project)
     shutil.copytree(ROOT / "examples", work)
 

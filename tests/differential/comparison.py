@@ -18,7 +18,7 @@ from gpucc.reflection import reflect
 from gpucc.runtime.interpreter import Settings, interpret
 from gpucc.runtime.launch import Launch, dense
 from tests.differential.generator import generate, module_text
-from tests.support import drivers, gpu, tools
+from tests.support import drivers, gpu, launchers, tools
 from tests.support.compiler import Compiled, load
 from tests.support.devices import Device, build, validate
 from tests.support.launch_file import LaunchFile
@@ -181,9 +181,9 @@ def _results(device, interpreted, module, programs):
         for number, (program, path) in enumerate(zip(programs, paths, strict=True)):
             tools.run(executable, path, device.subgroup_size, ORDERS[program.seed % len(ORDERS)], number)
     else:
-        first, *others = (word for program, path in zip(programs, paths, strict=True) for word in (path, program.name))
+        words = (word for program, path in zip(programs, paths, strict=True) for word in (path, program.name))
         output = validate(device.target, emitted.outputs["bin"], device.folder)
         kind = "vulkan" if device.is_vulkan else "opencl"
-        tools.run(build(kind), first, output, *others, env=drivers.environment(kind))
+        launchers.launch(build(kind), drivers.environment(kind), output, *words)
     for program, file, path in zip(programs, files, paths, strict=True):
         yield program, "executed", file.results(path.read_bytes())

@@ -1,23 +1,46 @@
-"""Each pass, named alone, leaves IR that is valid to gpucc and to upstream."""
+"""Each pass leaves IR that is valid to gpucc and to upstream."""
 
 import pytest
 
+from gpucc import backends, driver
 from gpucc.diagnostics import CompileError
 from gpucc.frontend.printer import print_module
+from gpucc.options import Options
 from gpucc.passes.pipeline import PIPELINE
 from tests.support import tools
-from tests.support.compiler import emit, example, run_passes
+from tests.support.compiler import emit, example, load, run_passes
 
 KERNELS = [path.read_text() for path in sorted((tools.ROOT / "tests/kernels").glob("*.mlir"))]
 OTHERS = [path.read_text() for path in sorted((tools.ROOT / "tests/frontend/syntax").glob("*.mlir"))]
 
 
-@pytest.mark.parametrize("step", PIPELINE, ids=lambda step: step.name)
-@pytest.mark.parametrize("target", ["sm_90", "vulkan1.2", "opencl3.0"])
+TARGETS = ["sm_90", "vulkan1.2", "opencl3.0"]
+
+
+def assert_upstream_accepts(texts):
+    assert (
+        tools.run("mlir-opt", "--split-input-file", stdin="// -----\n".join(texts)).count("// -----") == len(texts) - 1
+    )
+
+
+@pytest.mark.parametrize("step", [step.name for step in PIPELINE if step.stands_alone])
+@pytest.mark.parametrize("target", TARGETS)
 def test_a_pass_alone(step, target):
-    texts = KERNELS + OTHERS if step.stands_alone else KERNELS
-    printed = "// -----\n".join(print_module(run_passes(text, step.name, target=target)) for text in texts)
-    assert tools.run("mlir-opt", "--split-input-file", stdin=printed).count("// -----") == len(texts) - 1
+    assert_upstream_accepts([print_module(run_passes(text, step, target=target)) for text in KERNELS + OTHERS])
+
+
+@pytest.mark.parametrize("target", TARGETS)
+def test_each_pass_after_those_before_it(target):
+    printed = {}
+
+    def after(name, module):
+        driver.verify_pass(name, module)
+        printed[print_module(module)] = None
+
+    for text in KERNELS:
+        driver.run_passes(load(text), [PIPELINE[-1].name], backends.find(target)[1], after, Options(), print)
+    assert len(printed) > 4 * len(KERNELS)
+    assert_upstream_accepts(printed)
 
 
 def test_the_last_pass_gives_what_the_back_end_receives():

@@ -12,7 +12,7 @@ from pathlib import Path
 
 import numpy as np
 
-from tests.support import drivers, tools
+from tests.support import drivers, launchers, tools
 from tests.support.compiler import compile_text
 from tests.support.launch_file import LaunchFile
 from tests.support.retarget import retarget
@@ -64,6 +64,12 @@ def build(name):
     return folder / name
 
 
+@cache
+def builtins():
+    """LLVM's, which convert `half` and `bfloat`."""
+    return tools.run("clang", "--rtlib=compiler-rt", "-print-libgcc-file-name").strip()
+
+
 def validate(target, binary, folder):
     """Has the target's outside tool judge an output. Gives the file that holds it."""
     path = folder / "output"
@@ -93,17 +99,19 @@ class Device:
         """Gives the arguments as the launch leaves them. `threads` and `blocks` are a number or three."""
         through_llvm = self.target.startswith(("sm_", "gfx"))
         compiled = compile_text(text, self.target, "bin", *["llvm"] * through_llvm, level=self.level, **options)
-        self._prints = self.is_vulkan and b"DebugPrintf" in compiled.outputs["bin"]
         output = validate(self.target, compiled.outputs["bin"], self.folder)
         kernel = {k["name"]: k for k in compiled.reflection["kernels"]}[name] if name else compiled.kernel
         grid, block = ((sizes, 1, 1) if isinstance(sizes, int) else sizes for sizes in (blocks, threads))
         assert kernel["block_size"] in (None, list(block))
         file = LaunchFile(kernel["params"], args, grid, block, dynamic_shared)
         if not through_llvm:
-            return self._launch(file, build("vulkan" if self.is_vulkan else "opencl"), output, kernel["name"])
+            kind = "vulkan" if self.is_vulkan else "opencl"
+            prints = b"DebugPrintf" in compiled.outputs["bin"]
+            env = drivers.environment(kind) | (drivers.PRINTING if prints else {})
+            return self._launch(file, lambda path: launchers.launch(build(kind), env, output, path, kernel["name"]))
         program = self.link(retarget(compiled.outputs["llvm"].decode(), kernel["name"]))
         orders, lanes = ("interleaved", "reverse", "forward"), options.get("subgroup_size") or self.subgroup_size
-        *others, first = (self._launch(file, program, lanes, order) for order in orders)
+        *others, first = (self._launch(file, lambda path, o=o: tools.run(program, path, lanes, o)) for o in orders)
         for other in others:
             np.testing.assert_equal(other, first, "the result depends on the order of the threads")
         return first
@@ -112,13 +120,13 @@ class Device:
         """No optimiser runs, so what is executed is what gpucc wrote."""
         code, program = self.folder / "kernel.o", self.folder / "kernel"
         tools.run("llc", "-O0", "-mtriple=x86_64-linux-gnu", f"-mcpu={CPU}", "-filetype=obj", "-o", code, stdin=ir)
-        tools.run("clang", code, build("simt"), "-no-pie", "-fuse-ld=lld", "--rtlib=compiler-rt", "-lm", "-o", program)
+        tools.run(
+            "gcc", code, build("simt"), builtins(), "-no-pie", "-lm", "-o", program
+        )  # it starts sooner than clang
         return program
 
-    def _launch(self, file, program, *args):
+    def _launch(self, file, start):
         path = self.folder / "launch.bin"
         path.write_bytes(file.data)
-        kind = "vulkan" if self.is_vulkan else "opencl" if self.target.startswith("opencl") else None
-        env = kind and drivers.environment(kind) | (drivers.PRINTING if self._prints else {})
-        self.printed = tools.run(program, path, *args, env=env)
+        self.printed = start(path)
         return file.results(path.read_bytes())

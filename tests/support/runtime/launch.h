@@ -37,3 +37,18 @@ static inline void *map_file(const char *path, size_t *size) {
 static inline char *bytes_of(const struct launch *launch, unsigned param) {
   return (char *)launch + launch->params[param].start;
 }
+
+// Does each job on standard input: a number of words, and then those, each on a line. A mark follows what it prints.
+static inline void serve(void (*job)(int count, char **words)) {
+  for (int count; scanf("%d", &count) == 1;) {
+    char *words[count];
+    for (int i = 0; i < count; i++)
+      if (scanf(" %m[^\n]", &words[i]) != 1) LACKS("a whole job");
+    alarm(120);
+    job(count, words);
+    alarm(0);
+    fwrite("\0done\n", 1, 6, stdout);
+    fflush(stdout);
+  }
+  _exit(0); // the driver's threads are still running, so skip the destructors
+}
