@@ -32,7 +32,7 @@ def upstream(chip: str, paths: list[Path], scratch: Path) -> list:
     """A shell loop. For Vulkan, `mlir-translate` takes only the `spirv.module` of what `mlir-opt` prints."""
     passes = _TO_SPIRV if chip.startswith("vulkan") else _TO_HSACO % _rocm_toolkit(scratch)
     flag = _TO_PTX if chip.startswith("sm_") else f"--pass-pipeline=builtin.module({passes})"
-    step = f'{shlex.join([str(MLIR_OPT), flag])} "$f"'
+    step = f'{shlex.join([str(MLIR_OPT), flag])} "$f" 2> "$f.log"'  # it warns of shared memory in functions
     if chip.startswith("vulkan"):
         translate = shlex.join([str(LLVM_BIN / "mlir-translate"), "--no-implicit-module", "--serialize-spirv"])
         step += f""" | sed -n '/^  spirv.module/,/^  }}/p' > "$f.spirv"; {translate} "$f.spirv" """

@@ -1,14 +1,9 @@
-"""Checks that a batch takes time linear in its files, with flat memory. The exit status is 1 if it does not.
-
-Usage: python benchmarks/many_files.py
-"""
+"""Checks that a batch takes time linear in its files, with flat memory."""
 
 import os
-import sys
-import tempfile
 from pathlib import Path
 
-from measure import ROOT, megabytes, target, timed
+from measure import ROOT, costs, row, target
 
 FEW, MANY = 200, 2000
 KERNELS = "saxpy", "matmul_tiled", "histogram", "device_calls"
@@ -24,27 +19,14 @@ def write_kernels(folder: Path, count: int) -> None:
         (folder / f"k{number}.mlir").write_text(text)
 
 
-def main() -> int:
-    met = []
-    with tempfile.TemporaryDirectory() as scratch:
-        print(f"{'files':>6}{'-j':>4}{'wall s':>9}{'CPU s':>9}{'peak MB':>9}")
-        for count in FEW, MANY:
-            write_kernels(Path(scratch, str(count)), count)
-        for jobs in 1, 2:
-            costs = []
-            for count in FEW, MANY:
-                sources, outputs = Path(scratch, str(count)), Path(scratch, f"{count}-{jobs}")
-                flags = "-t", "vulkan1.2", "-j", str(jobs), "--out-dir", outputs
-                command = [sys.executable, "-m", "gpucc", "compile", sources, *flags]
-                (wall, cpu), memory = timed(command), megabytes(command)
-                assert len(os.listdir(outputs)) == count
-                print(f"{count:6}{jobs:4}{wall / 1000:9.2f}{cpu / 1000:9.2f}{memory:9.1f}")
-                costs.append((cpu, memory))
-            (few_cpu, few_memory), (cpu, memory) = costs
-            met.append(target("growth of CPU time for 10 times the files", cpu / few_cpu, 11))
-            met.append(target("growth of memory", memory / few_memory, 1.2))
-    return 0 if all(met) else 1
-
-
-if __name__ == "__main__":
-    sys.exit(main())
+def many_files(gpucc: Path, scratch: Path) -> list[bool]:
+    met, folders = [], [scratch / f"{count}-files" for count in (FEW, MANY)]
+    for folder, count in zip(folders, (FEW, MANY), strict=True):
+        write_kernels(folder, count)
+    for jobs in "1", "2":
+        commands = [[gpucc, "compile", f, "-t", "vulkan1.2", "-j", jobs, "--out-dir", f"{f}-{jobs}"] for f in folders]
+        few, many = costs(commands, 3)
+        assert len(os.listdir(commands[1][-1])) == MANY
+        ratio = row(f"{MANY:,} files at -j {jobs}, against {FEW}", many, few)
+        met += target("CPU time for ten times the files", ratio.cpu, 11), target("and memory", ratio.megabytes, 1.2)
+    return met

@@ -10,6 +10,7 @@ from pathlib import Path
 
 from compile_speed import batches, cold, growth, large_function, large_module
 from interpreter import interpreter
+from many_files import many_files
 from measure import HEADING, MLIR_OPT, ROOT, compare, install, target
 
 KERNELS = ROOT / "tests/kernels"
@@ -45,7 +46,10 @@ def front_end(gpucc: Path, scratch: Path) -> list[bool]:
     ]
 
 
-PARTS = {part.__name__: part for part in (cold, batches, large_module, large_function, growth, front_end, interpreter)}
+PARTS = {
+    part.__name__: part
+    for part in (cold, batches, large_module, large_function, growth, many_files, front_end, interpreter)
+}
 
 
 def main() -> int:

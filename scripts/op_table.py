@@ -32,7 +32,7 @@ CHECKS = """
 ## How far each lowering has been checked
 
 The simulator runs a kernel's optimised LLVM IR on the CPU, with models of the vendors' instructions; its machine code
-is only assembled. [Tests and speed](development.md#running-generated-code) has what that cannot show.
+is only assembled. [Tests](development.md#running-generated-code) has what that cannot show.
 
 | Ops | Targets | Lowering | Checked |
 |---|---|---|---|"""
