@@ -71,6 +71,11 @@ _SPEC = OpDef(
 )
 
 
+def vector(count: int, element: Type) -> Type:
+    """One element stands by itself."""
+    return VectorType((count,), element, frozenset()) if count > 1 else element
+
+
 def call_intrinsic(
     b: Builder, callee: str, arguments: Sequence[Argument], results: Sequence[Type | Packed] = (), feature: str = ""
 ) -> Values:

@@ -12,9 +12,9 @@ from gpucc.dialects.gpu.matrix_meaning import summed_in
 from gpucc.ir.nodes import Op, Value
 from gpucc.ir.types import F16, F32, F64, I8, I32, Type, integer
 from gpucc.passes.builder import Builder, Values
-from gpucc.passes.intrinsics import Argument, Packed, call_intrinsic
+from gpucc.passes.intrinsics import Argument, Packed, call_intrinsic, vector
 from gpucc.passes.matrices.spread import Spread
-from gpucc.passes.matrices.units import Tiles, Unit, converted, vector
+from gpucc.passes.matrices.units import Tiles, Unit, converted
 from gpucc.passes.matrices.webs import matrix_type
 from gpucc.target import Target
 

@@ -12,8 +12,8 @@ from gpucc.dialects.gpu.attributes import BYTES, MatrixType
 from gpucc.ir.nodes import Op, Value
 from gpucc.ir.types import F16, F32, F64, I32, INDEX, MemRefType, Type, integer
 from gpucc.passes.builder import Builder, Values
-from gpucc.passes.intrinsics import Address, Argument, Packed, call_intrinsic
-from gpucc.passes.matrices.units import Place, Shape, Tiles, Unit, converted, held, in_words, vector
+from gpucc.passes.intrinsics import Address, Argument, Packed, call_intrinsic, vector
+from gpucc.passes.matrices.units import Place, Shape, Tiles, Unit, converted, held, in_words
 from gpucc.passes.matrices.webs import matrix_type
 from gpucc.target import Target
 

@@ -7,7 +7,8 @@ from gpucc.ir.nodes import Value
 from gpucc.ir.types import INDEX, Type
 from gpucc.passes.builder import Builder, Values
 from gpucc.passes.flatten.describer import NO_OVERFLOW
-from gpucc.passes.matrices.units import Place, Unit, held, lanes_attribute, vector
+from gpucc.passes.intrinsics import vector
+from gpucc.passes.matrices.units import Place, Unit, held, lanes_attribute
 from gpucc.passes.matrices.webs import matrix_type
 
 

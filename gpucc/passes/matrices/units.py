@@ -8,7 +8,7 @@ from gpucc.dialects.gpu.attributes import BYTES, MatrixType
 from gpucc.dialects.gpu.matrix_meaning import AS_ARITH
 from gpucc.ir.attributes import Attribute, Number
 from gpucc.ir.nodes import Op, Value
-from gpucc.ir.types import I8, I32, I64, Type, VectorType
+from gpucc.ir.types import I8, I32, I64, Type
 from gpucc.passes.builder import Builder, Values
 from gpucc.passes.flatten.describer import NO_OVERFLOW
 from gpucc.passes.matrices.webs import matrix_type
@@ -42,10 +42,6 @@ class Place(NamedTuple):
 def held(type: MatrixType) -> Type:
     """Its elements, without a sign."""
     return I8 if type.element in BYTES else type.element
-
-
-def vector(count: int, element: Type) -> Type:
-    return VectorType((count,), element, frozenset()) if count > 1 else element
 
 
 def lanes_attribute(lanes: int) -> dict[str, Attribute]:
