@@ -54,7 +54,7 @@ def find(name: str) -> tuple[BackEnd, Target]:
     from gpucc.names import nearest
 
     known = [chip for package in packages or _REGISTRY for chip in (*_load(package).chips, package)]
-    close = nearest(name.lower(), known, count=5, cutoff=0.5)
+    close = nearest(name.lower(), known, count=5, cutoff=0.5 if packages else 0.7)  # h100 is not near sm_100
     if close:
         raise LookupError(f"unknown target '{name}'; the nearest known ones are {', '.join(sorted(close))}")
     raise LookupError(f"unknown target '{name}'; the known ones are {', '.join(known)}")

@@ -128,6 +128,7 @@ def test_an_unreadable_input_names_the_cause(path, cause):
         ("-t gfx94", r"nearest known ones are .*gfx942"),
         ("-t vulcan1.2", r"nearest known ones are .*vulkan1\.2"),
         ("-t metal", "the known ones are sm_70"),
+        ("-t h100", "the known ones are sm_70"),
         ("-t spirv --emit llvm", "has no output of the kind 'llvm'; it has bin, asm, .*ir, reflect"),
         ("-t sm_90 -t sm_80 -o x", "one input and one target"),
         ("bad.mlir -t sm_90 --reflect x", "one input and one target"),
