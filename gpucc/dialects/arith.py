@@ -49,8 +49,8 @@ _ROUNDED: Option = "{{$roundingmode}} " + FASTMATH_SYNTAX, {"roundingmode": _ROU
 
 def _constants(op: Op, index_bits: int, is_signed: bool) -> list[int | None]:
     """A constant that is too wide for the target's index counts as unknown, and so stays to be reported."""
-    found = [operand.constant for operand in op.operands]
-    if found[0] is None and found[-1] is None:
+    found = [op.operands[0].constant, op.operands[-1].constant]  # of a cast, the same one twice
+    if found[0] is None and found[1] is None:
         return found
     bits = bits_of(op.operands[0].type, index_bits)
     return [None if c is None or not fits(c, bits) else (signed if is_signed else unsigned)(c, bits) for c in found]

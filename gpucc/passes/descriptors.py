@@ -1,7 +1,8 @@
 """How a memref is held once it is flat, and which of its parts the ABI passes."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Sequence
+from functools import lru_cache
 from typing import NamedTuple
 
 from gpucc.core import WIDEST_ALIGNMENT
@@ -32,15 +33,16 @@ class Field(NamedTuple):
     is_passed: bool  # whether it is neither static nor implied by the sizes
 
 
-def fields(type: MemRefType) -> Iterator[Field]:
+@lru_cache(256)
+def fields(type: MemRefType) -> Sequence[Field]:
     """In the order of both ABIs. A layout that is not strided has the fields of none."""
     type = without_map(type)
-    layout = type.strides()
-    yield Field("offset", None, layout.offset, layout.offset is None)
-    for dim, size in enumerate(type.shape):
-        yield Field("size", dim, size, size is None)
-    for dim, stride in enumerate(layout.strides):
-        yield Field("stride", dim, stride, stride is None and type.layout is not None)
+    layout, has_layout = type.strides(), type.layout is not None
+    return (
+        Field("offset", None, layout.offset, layout.offset is None),
+        *(Field("size", dim, size, size is None) for dim, size in enumerate(type.shape)),
+        *(Field("stride", dim, stride, stride is None and has_layout) for dim, stride in enumerate(layout.strides)),
+    )
 
 
 def layout_map(type: MemRefType) -> AffineMap | None:

@@ -28,7 +28,8 @@ def _start(b: Describer, memref: Value, indices: Values) -> Value:
         number = element_number(b, function, descriptor.sizes, indices)
     else:
         number = b.dot(descriptor.offset, indices, descriptor.strides)
-    return b.arith("muli", number, scalars_in(type.element), **NO_OVERFLOW)
+    width = scalars_in(type.element)
+    return number if width == 1 else b.arith("muli", number, width, **NO_OVERFLOW)
 
 
 def _pieces(
