@@ -1,7 +1,7 @@
 """This machine's GPU, through CUDA or Vulkan, behind the face of the tests' devices. It needs no outside tool."""
 
 from concurrent.futures.process import BrokenProcessPool
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 
 import numpy as np
 import pytest
@@ -18,8 +18,11 @@ _drivers = {}
 
 def _driver(kind):
     if kind not in _drivers:
-        _drivers[kind] = Driver(kind, {})
-        _drivers[kind].facts = _drivers[kind].call(describe, kind)
+        with ExitStack() as unless_it_opens:
+            driver = unless_it_opens.enter_context(Driver(kind, {}))
+            driver.facts = driver.call(describe, kind)
+            unless_it_opens.pop_all()
+        _drivers[kind] = driver
     return _drivers[kind]
 
 
