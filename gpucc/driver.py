@@ -61,13 +61,20 @@ def compile_module(
     module: Op, back_end: BackEnd, target: Target, kinds: Collection[str], options: Options, warn: Report
 ) -> dict[str, bytes]:
     """Gives each kind of output: one of the back end's, or a common one. The module stays as it is."""
-    from gpucc.passes.pipeline import to_core
+    from gpucc.passes.pipeline import from_gather, until_gather
 
     if options.features or options.subgroup_size:
         from gpucc.backends.features import chosen
 
         target = chosen(back_end, target, options, module.loc)
-    core = to_core(module, back_end.with_libraries(target, options), options, warn)
+    target = back_end.with_libraries(target, options)
+    outlined = until_gather(module, target, options, warn)
+    if "ir" not in kinds and "header" not in kinds:  # which are made from all of core
+        from gpucc.parts import compile_in_parts
+
+        if linked := compile_in_parts(outlined, back_end, target, kinds, options, warn):
+            return linked
+    core = from_gather(outlined, target, options, warn)
     needed = dict.fromkeys(BINARY if kind == "header" else kind for kind in kinds)
     with timed("emit"):
         emitted = back_end.emit(Request(core, [kind for kind in needed if kind in back_end.extensions], options, warn))
@@ -77,9 +84,9 @@ def compile_module(
 
         outputs["ir"] = print_module(core.module).encode(errors="surrogateescape")
     if "reflect" in kinds:
-        from gpucc.reflection import reflect
+        from gpucc.reflection import describe_kernels, document
 
-        outputs["reflect"] = reflect(core, emitted.requires, emitted.placements)
+        outputs["reflect"] = document(target, emitted.requires, describe_kernels(core, emitted.placements))
     if "header" in kinds:
         from gpucc.header import write_header
 

@@ -13,15 +13,18 @@ FORMAT = 1
 Placements = Mapping[Value, Mapping[str, int]]
 
 
-def reflect(core: Core, requires: Sequence[str] | None, placements: Placements) -> bytes:
-    """`requires` and `placements` are the back end's."""
-    document: dict[str, object] = {"format": FORMAT, "target": core.target.name}
+def document(target: Target, requires: Sequence[str] | None, kernels: Sequence[object]) -> bytes:
+    """`requires` is the back end's, and `kernels` are from `describe_kernels`."""
+    fields: dict[str, object] = {"format": FORMAT, "target": target.name}
     if requires is not None:
-        document["requires"] = requires
-    if lanes := subgroup_size(core.target):
-        document["subgroup_size"] = lanes
-    document["kernels"] = [_kernel(kernel, core.target, placements) for kernel in core.kernels]
-    return (json.dumps(document, indent=2) + "\n").encode()
+        fields["requires"] = requires
+    if lanes := subgroup_size(target):
+        fields["subgroup_size"] = lanes
+    return (json.dumps({**fields, "kernels": kernels}, indent=2) + "\n").encode()
+
+
+def describe_kernels(core: Core, placements: Placements) -> Sequence[object]:
+    return [_kernel(kernel, core.target, placements) for kernel in core.kernels]
 
 
 def subgroup_size(target: Target) -> int | None:

@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection, Mapping
-from typing import TYPE_CHECKING, NamedTuple
+from collections.abc import Callable, Collection, Iterable, Mapping
+from typing import TYPE_CHECKING, Any, NamedTuple
 
-from gpucc.diagnostics import Report
+from gpucc.diagnostics import Location, Report
 from gpucc.options import Options
 from gpucc.target import Target
 
@@ -14,10 +14,28 @@ if TYPE_CHECKING:
     from gpucc.ir.nodes import Value
 
 BINARY = "bin"  # the kind of output that a driver loads, and the default
+PART = "part"  # asked for alone, it is a part of a module, for the back end's linker
 
 
 class Request(NamedTuple):
     core: Core
+    kinds: Collection[str]
+    options: Options
+    warn: Report
+
+    @property
+    def target(self) -> Target:
+        return self.core.target
+
+    @property
+    def location(self) -> Location:
+        return self.core.module.loc
+
+
+class LinkRequest(NamedTuple):
+    parts: Iterable[Any]  # as they are compiled
+    target: Target
+    location: Location
     kinds: Collection[str]
     options: Options
     warn: Report
@@ -27,6 +45,10 @@ class Emitted(NamedTuple):
     outputs: Mapping[str, bytes]  # at least the kinds that were requested
     requires: list[str] | None = None  # for reflection: what the device must have
     placements: Mapping[Value, Mapping[str, int]] = {}  # for reflection: more about each kernel parameter
+    part: object = None  # for PART; it can be pickled
+
+
+Link = Callable[[LinkRequest], Emitted | None]  # gives nothing if the parts do not fit together
 
 
 class BackEnd(NamedTuple):
@@ -37,3 +59,4 @@ class BackEnd(NamedTuple):
     emit: Callable[[Request], Emitted]
     with_features: Callable[[Target], Target] = lambda target: target  # takes away what is switched off
     with_libraries: Callable[[Target, Options], Target] = lambda target, options: target  # adds what they can do
+    linker: Callable[[Target], Link | None] = lambda target: None  # if a target's kernels can be compiled apart

@@ -5,7 +5,7 @@ import sys
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
-from gpucc.backends.interface import Request
+from gpucc.backends.interface import LinkRequest, Request
 from gpucc.diagnostics import Diagnostic, Place, file_error
 
 _NVIDIAS = ("ptxas", "fatbinary")
@@ -70,19 +70,19 @@ def run_program(command: Sequence[str], inputs: Mapping[str, bytes], target: str
     return ran
 
 
-def run_tool(request: Request, command: Sequence[str], data: bytes, needed_for: str = "") -> bytes:
+def run_tool(request: Request | LinkRequest, command: Sequence[str], data: bytes, needed_for: str = "") -> bytes:
     """The data is its file `input`. A missing tool is an error if it is `needed_for` something, and else a warning."""
     try:
-        return run_program(command, {"input": data}, request.core.target.name).output
+        return run_program(command, {"input": data}, request.target.name).output
     except ToolError as problem:
         if needed_for or not isinstance(problem, MissingTool):
-            raise file_error(request.core.module.loc.source.name, problem.needed_for(needed_for)) from None
+            raise file_error(request.location.source.name, problem.needed_for(needed_for)) from None
         skip_validation(request, str(problem))
         return b""
 
 
-def skip_validation(request: Request, reason: str) -> None:
-    name = request.core.module.loc.source.name
+def skip_validation(request: Request | LinkRequest, reason: str) -> None:
+    name = request.location.source.name
     request.warn(
-        [Diagnostic("warning", Place(name), f"the output for {request.core.target.name} was not validated: {reason}")]
+        [Diagnostic("warning", Place(name), f"the output for {request.target.name} was not validated: {reason}")]
     )

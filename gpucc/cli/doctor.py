@@ -114,7 +114,7 @@ def doctor_command() -> None:
 
 def _look_apart(probes: list[_Probe]) -> list[Finding]:
     """Each in a process of its own, since a driver may crash, hang or chatter."""
-    from gpucc.batch.workers import in_order
+    from gpucc.workers import in_order
 
     def prepare() -> None:
         files.discard(1)

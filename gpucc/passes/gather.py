@@ -36,10 +36,15 @@ def device_modules(module: Op) -> list[Op]:
     return sorted((op for op in found if op.name == "gpu.module"), key=lambda op: op.loc.offset)
 
 
+def count_kernels(module: Op) -> int:
+    return sum(is_kernel(op) for device in device_modules(module) for op in device.body.ops)
+
+
 def gather(module: Op, target: Target, options: Options) -> Op:
     entries = _entries(module, target)
     namespace = Namespace(entry.name for entry in entries)
-    entries = _select(module, entries, options.kernels)
+    entries, (part, parts) = _select(module, entries, options.kernels), options.part
+    entries = entries[len(entries) * part // parts : len(entries) * (part + 1) // parts]
     graphs: dict[Op, SymbolGraph] = {}
     for graph, kernels in _by_module(entries).items():
         if not target.recursion and (call := graph.recursive_call(kernels)):

@@ -241,10 +241,27 @@ def schedule(names: Sequence[str], target: Target) -> Iterator[Pass]:
             done = max(done, position + 1)
 
 
-def to_core(module: Op, target: Target, options: Options, warn: Report) -> Core:
-    for step in PIPELINE:
+_GATHER = [step.name for step in PIPELINE].index("gather")
+
+
+def _run(steps: Sequence[Pass], module: Op, target: Target, options: Options, warn: Report) -> Op:
+    for step in steps:
         if step.is_needed(target):
             module = step.run(module, target, options, warn)
+    return module
+
+
+def to_core(module: Op, target: Target, options: Options, warn: Report) -> Core:
+    return from_gather(until_gather(module, target, options, warn), target, options, warn)
+
+
+def until_gather(module: Op, target: Target, options: Options, warn: Report) -> Op:
+    """Gives a module that has all its kernels, and that no pass changes."""
+    return _run(PIPELINE[:_GATHER], module, target, options, warn)
+
+
+def from_gather(module: Op, target: Target, options: Options, warn: Report) -> Core:
+    module = _run(PIPELINE[_GATHER:], module, target, options, warn)
     _contents.cache_clear()  # or the module would outlive its compilation
     with timed("check"):
         return check_core(module, target, warn)

@@ -14,12 +14,12 @@ from gpucc import backends
 from gpucc.backends.interface import Request
 from gpucc.options import Options
 from gpucc.passes.pipeline import to_core
-from gpucc.reflection import reflect
+from gpucc.reflection import describe_kernels
 from gpucc.runtime.interpreter import Settings, interpret
 from gpucc.runtime.launch import Launch, dense
 from tests.differential.generator import generate, module_text
 from tests.support import drivers, gpu, launchers, tools
-from tests.support.compiler import Compiled, load
+from tests.support.compiler import load
 from tests.support.devices import Device, build, validate
 from tests.support.launch_file import LaunchFile
 from tests.support.retarget import retarget
@@ -167,8 +167,7 @@ def _results(device, interpreted, module, programs):
     is_llvm = "llvm" in back_end.extensions
     core = to_core(module, target, options, ignore)
     emitted = back_end.emit(Request(core, ["llvm" if is_llvm else "bin"], options, ignore))
-    reflection = Compiled({"reflect": reflect(core, emitted.requires, emitted.placements)}, []).reflection
-    params = {kernel["name"]: kernel["params"] for kernel in reflection["kernels"]}
+    params = {kernel["name"]: kernel["params"] for kernel in describe_kernels(core, emitted.placements)}
     files, paths = [], [device.folder / f"{program.name}.bin" for program in programs]
     for program, path in zip(programs, paths, strict=True):
         if program in interpreted:

@@ -1,31 +1,55 @@
 """Vulkan and OpenCL: SPIR-V, written directly."""
 
-from gpucc.backends.interface import BINARY, BackEnd, Emitted, Request
+from __future__ import annotations
+
+from itertools import chain
+from typing import TYPE_CHECKING
+
+from gpucc.backends.interface import BINARY, PART, BackEnd, Emitted, LinkRequest, Request
 from gpucc.backends.spirv.environments import ENVIRONMENTS, target, with_features
 from gpucc.backends.tools import run_tool
 
+if TYPE_CHECKING:
+    from gpucc.backends.spirv.module import Finished
+
 
 def _emit(request: Request) -> Emitted:
-    from gpucc.backends.spirv.encoding import assembly, binary
     from gpucc.backends.spirv.module import Module
 
-    environment = ENVIRONMENTS[request.core.target.name]
+    environment = ENVIRONMENTS[request.target.name]
     if environment.is_shader:
         from gpucc.backends.spirv.vulkan import write_kernels
     else:
         from gpucc.backends.spirv.opencl import write_kernels
 
-    module = Module(environment, request.core.target, request.core.module.loc)
+    module = Module(environment, request.target, request.location)
     if request.options.debug:
-        module.describe_source(request.core.module.loc.source.name)
+        module.describe_source(request.location.source.name)
     placements = write_kernels(module, request)
-    instructions = module.instructions()
-    outputs = {BINARY: binary(instructions, module.version, module.bound)}
+    if PART in request.kinds:
+        from gpucc.backends.spirv.linker import as_part
+
+        return Emitted({}, placements=placements, part=as_part(module, request.core.kernels))
+    return _written(request, module.finished())._replace(placements=placements)
+
+
+def _link(request: LinkRequest) -> Emitted | None:
+    from gpucc.backends.spirv.linker import link
+
+    linked = link(request.parts)
+    return _written(request, linked) if linked else None
+
+
+def _written(request: Request | LinkRequest, module: Finished) -> Emitted:
+    from gpucc.backends.spirv.encoding import assembly, binary
+
+    environment, (sections, version, bound) = ENVIRONMENTS[request.target.name], module
+    outputs = {BINARY: binary(chain(*sections), version, bound)}
     if "asm" in request.kinds:
-        outputs["asm"] = assembly(instructions, module.version)
+        outputs["asm"] = assembly(chain(*sections), version)
     if request.options.validate:
         run_tool(request, ("spirv-val", "--target-env", environment.validator_name, "input"), outputs[BINARY])
-    return Emitted(outputs, module.requirements(), placements)
+    return Emitted(outputs, sections.requirements())
 
 
 BACK_END = BackEnd(
@@ -35,4 +59,5 @@ BACK_END = BackEnd(
     extensions={BINARY: "spv", "asm": "spvasm"},
     emit=_emit,
     with_features=with_features,
+    linker=lambda target: _link if ENVIRONMENTS[target.name].is_shader else None,  # OpenCL's kernels share functions
 )

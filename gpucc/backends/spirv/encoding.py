@@ -1,8 +1,8 @@
 """Instructions, and the two ways to write them: as a binary module and as assembly that `spirv-as` reads."""
 
 import struct
-from collections.abc import Sequence
-from functools import cache
+from collections.abc import Iterable, Sequence
+from functools import cache, lru_cache
 from typing import NamedTuple
 
 from gpucc.backends.spirv.grammar import ENUMS
@@ -32,6 +32,10 @@ class Instruction(NamedTuple):
     type: Id = 0
 
 
+Fields = tuple[str, Sequence[Operand], Id, Id]  # an instruction's, which as a plain tuple are much quicker to pickle
+
+
+@lru_cache(1024)
 def number(value: int, bits: int = 32) -> Literal:
     return Literal(str(value), (value & 0xFFFFFFFF, value >> 32) if bits > 32 else (value,))
 
@@ -63,7 +67,7 @@ def enum(kind: str, *names: str) -> Literal:
     return Literal("|".join(names), (sum(ENUMS[kind][name] for name in names),))
 
 
-def binary(instructions: Sequence[Instruction], version: tuple[int, int], bound: int) -> bytes:
+def binary(instructions: Iterable[Fields], version: tuple[int, int], bound: int) -> bytes:
     words = [_MAGIC, version[0] << 16 | version[1] << 8, 0, bound, 0]
     add, opcodes = words.append, ENUMS["Op"]
     for name, operands, result, type in instructions:
@@ -78,7 +82,7 @@ def binary(instructions: Sequence[Instruction], version: tuple[int, int], bound:
     return struct.pack(f"<{len(words)}I", *words)
 
 
-def assembly(instructions: Sequence[Instruction], version: tuple[int, int]) -> bytes:
+def assembly(instructions: Iterable[Fields], version: tuple[int, int]) -> bytes:
     lines = ["; SPIR-V", "; Version: {}.{}".format(*version)]
     for name, operands, result, type in instructions:
         shown = (o.text if isinstance(o, Literal) else f"%{o}" for o in ((type, *operands) if type else operands))

@@ -1,8 +1,20 @@
 """A SPIR-V module under construction. A capability is declared by whatever first needs it, and by nothing else."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
+from typing import NamedTuple
 
-from gpucc.backends.spirv.encoding import MAX_WORDS, Id, Instruction, Operand, enum, float_number, number, string
+from gpucc.backends.spirv.encoding import (
+    MAX_WORDS,
+    Fields,
+    Id,
+    Instruction,
+    Literal,
+    Operand,
+    enum,
+    float_number,
+    number,
+    string,
+)
 from gpucc.backends.spirv.environments import Environment
 from gpucc.core import Variable
 from gpucc.diagnostics import Location, error
@@ -29,6 +41,32 @@ def held_as_float(type: Type) -> bool:
     return type.is_float and type is not BF16
 
 
+class Sections(NamedTuple):
+    """In the order that the specification lays down."""
+
+    capabilities: Sequence[Fields]
+    extensions: Sequence[Fields]
+    imports: Sequence[Fields]
+    memory_model: Sequence[Fields]
+    entry_points: Sequence[Fields]
+    modes: Sequence[Fields]
+    strings: Sequence[Fields]
+    names: Sequence[Fields]
+    decorations: Sequence[Fields]
+    declarations: Sequence[Fields]
+    code: Sequence[Fields]
+
+    def requirements(self) -> list[str]:
+        named = (operands[0] for _, operands, _, _ in (*self.capabilities, *self.extensions))
+        return [name.text.strip('"') for name in named if isinstance(name, Literal)]
+
+
+class Finished(NamedTuple):
+    sections: Sections
+    version: tuple[int, int]
+    bound: int
+
+
 class Module:
     def __init__(self, environment: Environment, target: Target, location: Location) -> None:
         self.blame: Callable[[], Location] = lambda: location  # what is being written
@@ -50,24 +88,21 @@ class Module:
         self._declarations: list[Instruction] = []
         self._unique: dict[tuple[object, ...], Id] = {}
 
-    def instructions(self) -> list[Instruction]:
-        """In the order that the specification lays down."""
-        return [
-            *(Instruction("OpCapability", [enum("Capability", name)]) for name in self._capabilities),
-            *(Instruction("OpExtension", [string(name)]) for name in self._extensions),
-            *(Instruction("OpExtInstImport", [string(name)], result) for name, result in self._imports.items()),
-            *self._memory_model,
-            *self._entry_points,
-            *self._modes,
-            *self._strings,
-            *self._names,
-            *self._decorations,
-            *self._declarations,
-            *self.code,
-        ]
-
-    def requirements(self) -> list[str]:
-        return [*self._capabilities, *self._extensions]
+    def finished(self) -> Finished:
+        sections = Sections(
+            [Instruction("OpCapability", [enum("Capability", name)]) for name in self._capabilities],
+            [Instruction("OpExtension", [string(name)]) for name in self._extensions],
+            [Instruction("OpExtInstImport", [string(name)], result) for name, result in self._imports.items()],
+            self._memory_model,
+            self._entry_points,
+            self._modes,
+            self._strings,
+            self._names,
+            self._decorations,
+            self._declarations,
+            self.code,
+        )
+        return Finished(sections, self.version, self.bound)
 
     def fresh(self) -> Id:
         self.bound += 1

@@ -35,16 +35,22 @@ def place_params(kernel: Kernel, target: Target, warn: Report) -> dict[Value, Ma
     return placements
 
 
+def tied_block_sizes(module: Module, kernels: Sequence[Kernel]) -> frozenset[tuple[int, ...] | None]:
+    """The sizes of all the kernels, if one is open and the target can set that only for the whole module."""
+    sizes = frozenset(kernel.block_size for kernel in kernels)
+    return sizes if None in sizes and not module.environment.local_size_id else frozenset()
+
+
 class Specialization:
     """A module's specialization constants, each declared when it is first needed."""
 
     def __init__(self, module: Module, kernels: Sequence[Kernel]) -> None:
         self._module = module
         self._default: Sequence[int] = (1, 1, 1)
+        if not tied_block_sizes(module, kernels):
+            return
         fixed = {kernel.block_size: kernel for kernel in kernels if kernel.block_size}
         is_open = [kernel for kernel in kernels if not kernel.block_size]
-        if module.environment.local_size_id or not is_open:
-            return
         # The built-in below overrides the size of every entry point, so it must default to what the others fix.
         if len(fixed) > 1:
             problem = is_open[0].function.error(

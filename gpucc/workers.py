@@ -26,11 +26,12 @@ def in_order(
     prepare: Callable[[], None],
     work: Callable[[int], Result],
     lost: Callable[[int, int, str], Result],
+    frees_memory: bool = True,  # between tasks
 ) -> Generator[Result]:
     """`work` of 0, 1, 2 and so on. If a worker dies, `lost` is given its task, its process id and how it died."""
     results: dict[int, Result] = {}
     started = 0
-    with _Pool(jobs, partial(_serve, prepare, work)) as pool:
+    with _Pool(jobs, partial(_serve, prepare, work, frees_memory)) as pool:
         for wanted in range(count):
             while True:
                 while started < count and pool.give(started):
@@ -160,13 +161,16 @@ def _end_with_parent(lifeline: int) -> None:
     os.kill(os.getpid(), signal.SIGTERM)
 
 
-def _serve(prepare: Callable[[], None], work: Callable[[int], object], tasks: int, results: int) -> None:
+def _serve(
+    prepare: Callable[[], None], work: Callable[[int], object], frees_memory: bool, tasks: int, results: int
+) -> None:
     prepare()
     gc.freeze()
     with open(tasks, "rb", closefd=False) as lines, open(results, "wb", closefd=False) as answers:
         for done, line in enumerate(lines):
             # The command runs with the collector off, and IR has cycles. They are cheapest to free while in the cache.
-            gc.collect(0 if done % _YOUNG_COLLECTIONS else 2)
+            if frees_memory:
+                gc.collect(0 if done % _YOUNG_COLLECTIONS else 2)
             if done == 1:  # what the first task imported is never searched again
                 gc.freeze()
             answers.write(pickle.dumps(work(int(line))))

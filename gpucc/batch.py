@@ -33,7 +33,7 @@ class Batch:
         if len(self) == 1:
             yield self._do(0)
         else:
-            from gpucc.batch.workers import in_order
+            from gpucc.workers import in_order
 
             yield from in_order(len(self), self._jobs, self._prepare, self._do, self._lost)
 

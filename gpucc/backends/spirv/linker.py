@@ -1,0 +1,56 @@
+"""Links modules of shaders, which name nothing of each other's."""
+
+from collections import defaultdict
+from collections.abc import Hashable, Iterable, Sequence
+from typing import NamedTuple
+
+from gpucc.backends.spirv.encoding import Fields, Id, Operand, enum
+from gpucc.backends.spirv.module import Finished, Module, Sections
+from gpucc.backends.spirv.vulkan_abi import tied_block_sizes
+from gpucc.core import Kernel
+
+_INPUT = enum("StorageClass", "Input")
+
+
+class Part(NamedTuple):
+    module: Finished
+    premises: Hashable  # what it has chosen for the whole module, and so the others must have chosen too
+
+
+def as_part(module: Module, kernels: Sequence[Kernel]) -> Part:
+    finished = module.finished()
+    plain = Sections(*([instruction[:] for instruction in section] for section in finished.sections))
+    return Part(finished._replace(sections=plain), (module.has_vulkan_model, tied_block_sizes(module, kernels)))
+
+
+def link(parts: Iterable[Part]) -> Finished | None:
+    """Each part's ids follow those of the one before, but for what that has declared already."""
+    linked: list[list[Fields]] = [[] for _ in Sections._fields]
+    known: dict[Hashable, Id] = {}
+    chosen, version, bound = set(), (1, 0), 1
+    for module, premises in parts:
+        chosen.add(premises)
+        if len(chosen) > 1:
+            return None
+        ids = [0, *range(bound, bound + module.bound - 1)]
+        version, bound = max(version, module.version), bound + module.bound - 1
+        _share_declarations(module.sections, ids, known)
+        for section, instructions in zip(linked, module.sections, strict=True):
+            section += [
+                (name, tuple([ids[o] if isinstance(o, int) else o for o in operands]), ids[result], ids[type])
+                for name, operands, result, type in instructions
+            ]
+    *heads, code = linked
+    sections = Sections._make([*(list(dict.fromkeys(section)) for section in heads), code])
+    return Finished(sections, version, bound)
+
+
+def _share_declarations(sections: Sections, ids: list[Id], known: dict[Hashable, Id]) -> None:
+    """Equal ones with equal decorations get one id, as types must. A variable that holds data stays its kernel's."""
+    decorations = defaultdict[Operand, list[Operand]](list)
+    for _, (target, *decoration), _, _ in sections.decorations:
+        decorations[target] += decoration
+    for name, operands, result, type in (*sections.imports, *sections.strings, *sections.declarations):
+        if result and (name != "OpVariable" or operands[0] == _INPUT):
+            key = name, ids[type], *(ids[o] if isinstance(o, int) else o for o in operands), *decorations[result]
+            ids[result] = known.setdefault(key, ids[result])

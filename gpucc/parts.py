@@ -1,0 +1,78 @@
+"""Compiles a module of many kernels in parts, on all cores, for a back end that can link them.
+
+The parts follow from the input alone, so the bytes do not depend on -j. If one has any diagnostic, the module is
+compiled whole instead, which gives each diagnostic once and in order.
+"""
+
+from collections.abc import Callable, Collection, Generator, Iterator, Sequence
+from contextlib import closing
+from typing import NoReturn
+
+from gpucc.backends.interface import PART, BackEnd, LinkRequest, Request
+from gpucc.diagnostics import CompileError, Diagnostic, Report
+from gpucc.ir.nodes import Op
+from gpucc.options import Options
+from gpucc.passes.gather import count_kernels
+from gpucc.passes.pipeline import from_gather
+from gpucc.target import Target
+from gpucc.timing import timed
+
+FEWEST_KERNELS = 25  # in a part, which then takes several times as long as a worker takes to start
+_MOST_PARTS = 16
+
+_Part = tuple[object, Sequence[object]] | None  # for the linker and for reflection; nothing if it has a diagnostic
+
+
+class _HasDiagnostics(Exception):
+    pass
+
+
+def compile_in_parts(
+    module: Op, back_end: BackEnd, target: Target, kinds: Collection[str], options: Options, warn: Report
+) -> dict[str, bytes] | None:
+    """Takes a module from `until_gather`. Gives nothing if it must be compiled whole."""
+    count = min(count_kernels(module) // FEWEST_KERNELS, _MOST_PARTS)
+    if count < 2 or options.kernels or not (link := back_end.linker(target)):
+        return None
+    from gpucc.reflection import describe_kernels, document
+
+    def compile_part(number: int) -> _Part:
+        try:
+            core = from_gather(module, target, options._replace(part=(number, count)), _give_up)
+            with timed("emit"):
+                emitted = back_end.emit(Request(core, [PART], options, _give_up))
+        except (CompileError, _HasDiagnostics):
+            return None
+        return emitted.part, describe_kernels(core, emitted.placements) if "reflect" in kinds else ()
+
+    kernels: list[object] = []
+    try:
+        with timed("parts"), closing(_each(compile_part, count, options.cores)) as parts:
+            linked = link(LinkRequest(_for_linker(parts, kernels), target, module.loc, kinds, options, warn))
+    except _HasDiagnostics:
+        return None
+    return linked and {
+        kind: document(target, linked.requires, kernels) if kind == "reflect" else linked.outputs[kind]
+        for kind in kinds
+    }
+
+
+def _give_up(diagnostics: Sequence[Diagnostic]) -> NoReturn:
+    raise _HasDiagnostics
+
+
+def _each(work: Callable[[int], _Part], count: int, cores: int) -> Generator[_Part]:
+    """A part whose worker dies is compiled here, where a fault of gpucc's is reported as one."""
+    if cores == 1:
+        return (work(number) for number in range(count))
+    from gpucc.workers import in_order
+
+    return in_order(count, cores, lambda: None, work, lambda number, *_: work(number), frees_memory=False)
+
+
+def _for_linker(parts: Iterator[_Part], reflected: list[object]) -> Iterator[object]:
+    for part in parts:
+        if not part:
+            raise _HasDiagnostics
+        reflected += part[1]
+        yield part[0]
