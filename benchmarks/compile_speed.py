@@ -74,8 +74,11 @@ def batches(gpucc: Path, scratch: Path) -> list[bool]:
 
 
 def large_module(gpucc: Path, scratch: Path) -> list[bool]:
-    ratios = {c: _against_upstream(gpucc, scratch, "200 kernels", c, [inputs.many_kernels(200, c)], 3) for c in TARGETS}
-    return [target(f"200 kernels, {chip}", ratio.wall, 1.5) for chip, ratio in ratios.items()]
+    met = []
+    for chip, runs in zip(TARGETS, (3, 3, 31), strict=True):  # the shortest runs vary the most
+        ratio = _against_upstream(gpucc, scratch, "200 kernels", chip, [inputs.many_kernels(200, chip)], runs)
+        met.append(target(f"200 kernels, {chip}", ratio.wall, 1.5))
+    return met
 
 
 def large_function(gpucc: Path, scratch: Path) -> list[bool]:

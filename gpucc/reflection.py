@@ -1,6 +1,5 @@
 """What a host needs in order to launch each kernel, as JSON."""
 
-import json
 from collections.abc import Mapping, Sequence
 
 from gpucc.core import Core, Kernel, Param
@@ -15,6 +14,8 @@ Placements = Mapping[Value, Mapping[str, int]]
 
 def document(target: Target, requires: Sequence[str] | None, kernels: Sequence[object]) -> bytes:
     """`requires` is the back end's, and `kernels` are from `describe_kernels`."""
+    import json
+
     fields: dict[str, object] = {"format": FORMAT, "target": target.name}
     if requires is not None:
         fields["requires"] = requires

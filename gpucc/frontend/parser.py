@@ -55,7 +55,7 @@ class Parser(AttributeParser):
         is_module = len(block.ops) == 1 and block.ops[0].name == "builtin.module"
         module = block.ops[0] if is_module else Op(self.table.lookup("builtin.module"), location, regions=[[block]])
         if resources:
-            module.props[RESOURCES] = resources
+            module.props = {**module.props, RESOURCES: resources}
         return module
 
     def _alias(self) -> None:

@@ -22,6 +22,7 @@ if TYPE_CHECKING:
 Props = dict[str, Any]
 
 CONSTANTS = ("arith.constant", "index.constant", "index.bool.constant")
+_NOTHING: Props = {}
 
 
 class Value:
@@ -82,8 +83,8 @@ class Op:
         self.loc = loc
         self.operands = operands
         self.results = results
-        self.props = {} if props is None else props
-        self.attrs = {} if attrs is None else attrs
+        self.props = _NOTHING if props is None else props
+        self.attrs = _NOTHING if attrs is None else attrs
         self.regions = regions
         self.successors = successors
         for result in results:

@@ -19,7 +19,7 @@ def expand(module: Op, target: Target, options: Options) -> Op:
 class _Expander(geometry.Sized):
     def visit(self, op: Op) -> None:
         if op.name.startswith("gpu.") or not is_core(op, self.target):
-            self.copy(op)
+            self.move(op)
         else:
             self.keep(op)
 

@@ -24,8 +24,8 @@ def tidy_loops(module: Op, target: Target, options: Options) -> Op:
         for op in reversed(ops):  # inner loops first, so that an op can leave several
             if op.name in _STRUCTURED:
                 _drop_dead(op, live)
-            for block in _blocks(op):
-                block.ops = [kept for inner in block.ops if _stays(inner, live) for kept in (*_hoist(inner), inner)]
+            for block in _blocks(op) if op.regions else ():
+                block.ops = [kept for inner in block.ops if _stays(inner, live) for kept in _with_hoisted(inner)]
         return function
 
     return map_functions(module, change) if options.level else module
@@ -42,6 +42,7 @@ def _stays(op: Op, live: set[Value]) -> bool:
 def _live_values(ops: Sequence[Op]) -> set[Value]:
     """A value that is only handed on is live if what it becomes is."""
     sources: dict[Value, list[Value]] = defaultdict(list)
+    nothing = set[Value]()
     ends = {block.terminator for op in ops if op.name in _STRUCTURED for block in _blocks(op)}
     pending: list[Value] = []
     for op in ops:
@@ -52,10 +53,11 @@ def _live_values(ops: Sequence[Op]) -> set[Value]:
                 pairs += (op.results, op.regions[1][0].args), (op.regions[1][0].args, op.results)
             for source, target in (pair for lists in pairs for pair in zip(*lists, strict=True)):
                 sources[target].append(source)
-        elif op not in ends and _stays(op, set()):
+        elif op not in ends and _stays(op, nothing):
             pending += op.operands
         else:
-            sources.update((result, list(op.operands)) for result in op.results)
+            for result in op.results:
+                sources[result] += op.operands
     live: set[Value] = set()
     while pending:
         if (value := pending.pop()) not in live:
@@ -81,10 +83,12 @@ def _drop_dead(op: Op, live: set[Value]) -> None:
     op.results = kept(op.results, op.results)
 
 
-def _hoist(loop: Op) -> list[Op]:
-    """Takes out, and gives, the ops that are the same in each iteration."""
+def _with_hoisted(loop: Op) -> Sequence[Op]:
+    """Any op. Before a loop come the ops taken out of it, which are the same in each iteration."""
+    if loop.name != "scf.while":
+        return (loop,)
     hoisted = []
-    for block in _blocks(loop) if loop.name == "scf.while" else ():
+    for block in _blocks(loop):
         varying, kept = set(block.args), []
         for op in block.ops:
             if varying.isdisjoint(op.operands) and _is_harmless(op):
@@ -93,7 +97,7 @@ def _hoist(loop: Op) -> list[Op]:
                 kept.append(op)
                 varying.update(op.results)
         block.ops = kept
-    return hoisted
+    return [*hoisted, loop]
 
 
 def _is_harmless(op: Op) -> bool:

@@ -3,7 +3,7 @@
 A pass overrides `visit` to replace an old op, or `emit` to replace a new one whose operands and regions are ready.
 The sweep itself folds, drops unreachable blocks, and joins blocks that only follow each other.
 
-Most ops pass through most passes untouched. So a pass whose input nothing else needs may `keep` them instead.
+Most ops pass through most passes untouched. So a pass whose input nothing else needs may `keep` or `move` them instead.
 """
 
 from collections.abc import Callable, Iterable, Sequence
@@ -113,6 +113,15 @@ class Rewriter(Builder):
                 values[op.result] = folded
             else:
                 self.ops.append(op)
+
+    def move(self, op: Op) -> None:
+        """As `keep`, but by way of `emit`, which may change the op."""
+        if op.regions or op.successors or not self.may_keep:
+            return self.copy(op)
+        op.operands = self.get_all(op.operands)
+        if (new := self.emit(op)) is not op.results:
+            self.bind(op.results, new)
+        return None
 
     # The value map
 

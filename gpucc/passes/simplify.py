@@ -59,7 +59,7 @@ class _Simplifier(Rewriter):
         if key in self._known:
             return self.bind(op.results, self._known[key])
         if op.spec.fold:
-            self.copy(op)
+            self.move(op)
         else:
             self.keep(op)
         self._known[key] = self.get_all(op.results)

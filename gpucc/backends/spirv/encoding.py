@@ -25,14 +25,11 @@ class Literal(NamedTuple):
 Operand = Id | Literal
 
 
-class Instruction(NamedTuple):
-    name: str
-    operands: Sequence[Operand] = ()
-    result: Id = 0
-    type: Id = 0
+Instruction = tuple[str, Sequence[Operand], Id, Id]  # a named tuple would be much slower to make and to pickle
 
 
-Fields = tuple[str, Sequence[Operand], Id, Id]  # an instruction's, which as a plain tuple are much quicker to pickle
+def instruction(name: str, operands: Sequence[Operand] = (), result: Id = 0, type: Id = 0) -> Instruction:
+    return name, operands, result, type
 
 
 @lru_cache(1024)
@@ -67,7 +64,7 @@ def enum(kind: str, *names: str) -> Literal:
     return Literal("|".join(names), (sum(ENUMS[kind][name] for name in names),))
 
 
-def binary(instructions: Iterable[Fields], version: tuple[int, int], bound: int) -> bytes:
+def binary(instructions: Iterable[Instruction], version: tuple[int, int], bound: int) -> bytes:
     words = [_MAGIC, version[0] << 16 | version[1] << 8, 0, bound, 0]
     add, opcodes = words.append, ENUMS["Op"]
     for name, operands, result, type in instructions:
@@ -82,7 +79,7 @@ def binary(instructions: Iterable[Fields], version: tuple[int, int], bound: int)
     return struct.pack(f"<{len(words)}I", *words)
 
 
-def assembly(instructions: Iterable[Fields], version: tuple[int, int]) -> bytes:
+def assembly(instructions: Iterable[Instruction], version: tuple[int, int]) -> bytes:
     lines = ["; SPIR-V", "; Version: {}.{}".format(*version)]
     for name, operands, result, type in instructions:
         shown = (o.text if isinstance(o, Literal) else f"%{o}" for o in ((type, *operands) if type else operands))

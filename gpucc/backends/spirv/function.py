@@ -6,7 +6,7 @@ from typing import ClassVar
 
 from gpucc.backends.flow import BasicBlock, FunctionWriter
 from gpucc.backends.spelling import Functions
-from gpucc.backends.spirv.encoding import Id, Instruction, Operand, enum, number
+from gpucc.backends.spirv.encoding import Id, Instruction, Operand, enum, instruction, number
 from gpucc.backends.spirv.instructions import ATOMICS, CASTS, COMPARISONS, LOGICAL, PLAIN
 from gpucc.backends.spirv.module import Module
 from gpucc.core import COLLECTIVES, LANES, LOADS, STORES, accessed, forms
@@ -55,29 +55,29 @@ class SpirvFunction(FunctionWriter[Id, Instruction]):
         """Adds the function to the module. Each parameter is its id and its type."""
         module = self.module
         type = module.unique("OpTypeFunction", returns, *(type for _, type in params))
-        module.code.append(Instruction("OpFunction", (enum("FunctionControl", "None"), type), result, returns))
-        module.code += [Instruction("OpFunctionParameter", (), *param) for param in params]
+        module.code.append(instruction("OpFunction", (enum("FunctionControl", "None"), type), result, returns))
+        module.code += [instruction("OpFunctionParameter", (), *param) for param in params]
         for block in self.blocks:
-            module.code.append(Instruction("OpLabel", (), block.label))
+            module.code.append(instruction("OpLabel", (), block.label))
             module.code += self._locals if block is self.blocks[0] else ()
             for name, phi_type, incoming in block.phis():
                 operands = [part for pair in incoming for part in pair]
-                module.code.append(Instruction("OpPhi", operands, name, module.type(phi_type)))
+                module.code.append(instruction("OpPhi", operands, name, module.type(phi_type)))
             module.code += block.code
-        module.code.append(Instruction("OpFunctionEnd"))
+        module.code.append(instruction("OpFunctionEnd"))
 
     def add(self, line: Instruction) -> None:
         if self.module.source and self._marked != (here := (self.blocks[-1].label, self.location)):
             self._marked, (_, row, column) = here, self.location.source.place(self.location.offset)
-            super().add(Instruction("OpLine", (self.module.source, number(row), number(column))))
+            super().add(instruction("OpLine", (self.module.source, number(row), number(column))))
         self.blocks[-1].code.append(line)
 
     def do(self, name: str, *operands: Operand) -> None:
-        self.add(Instruction(name, operands))
+        self.add(instruction(name, operands))
 
     def define(self, name: str, type: Id, *operands: Operand) -> Id:
-        result = self.fresh()
-        self.add(Instruction(name, operands, result, type))
+        result = self.module.fresh()
+        self.add(instruction(name, operands, result, type))
         return result
 
     def local_array(self, element: Type, length: int) -> Id:
@@ -85,9 +85,9 @@ class SpirvFunction(FunctionWriter[Id, Instruction]):
 
     def local(self, pointee: Id) -> Id:
         storage = self.module.environment.spaces[Space.PRIVATE]
-        type = self.module.pointer(storage, pointee)
-        self._locals.append(Instruction("OpVariable", [enum("StorageClass", storage)], self.fresh(), type))
-        return self._locals[-1].result
+        type, result = self.module.pointer(storage, pointee), self.fresh()
+        self._locals.append(instruction("OpVariable", [enum("StorageClass", storage)], result, type))
+        return result
 
     # What FunctionWriter needs
 

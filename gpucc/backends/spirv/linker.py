@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Hashable, Iterable, Sequence
 from typing import NamedTuple
 
-from gpucc.backends.spirv.encoding import Fields, Id, Operand, enum
+from gpucc.backends.spirv.encoding import Id, Instruction, Operand, enum
 from gpucc.backends.spirv.module import Finished, Module, Sections
 from gpucc.backends.spirv.vulkan_abi import tied_block_sizes
 from gpucc.core import Kernel
@@ -18,14 +18,12 @@ class Part(NamedTuple):
 
 
 def as_part(module: Module, kernels: Sequence[Kernel]) -> Part:
-    finished = module.finished()
-    plain = Sections(*([instruction[:] for instruction in section] for section in finished.sections))
-    return Part(finished._replace(sections=plain), (module.has_vulkan_model, tied_block_sizes(module, kernels)))
+    return Part(module.finished(), (module.has_vulkan_model, tied_block_sizes(module, kernels)))
 
 
 def link(parts: Iterable[Part]) -> Finished | None:
     """Each part's ids follow those of the one before, but for what that has declared already."""
-    linked: list[list[Fields]] = [[] for _ in Sections._fields]
+    linked: list[list[Instruction]] = [[] for _ in Sections._fields]
     known: dict[Hashable, Id] = {}
     chosen, version, bound = set(), (1, 0), 1
     for module, premises in parts:

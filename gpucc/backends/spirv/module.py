@@ -5,13 +5,13 @@ from typing import NamedTuple
 
 from gpucc.backends.spirv.encoding import (
     MAX_WORDS,
-    Fields,
     Id,
     Instruction,
     Literal,
     Operand,
     enum,
     float_number,
+    instruction,
     number,
     string,
 )
@@ -44,17 +44,17 @@ def held_as_float(type: Type) -> bool:
 class Sections(NamedTuple):
     """In the order that the specification lays down."""
 
-    capabilities: Sequence[Fields]
-    extensions: Sequence[Fields]
-    imports: Sequence[Fields]
-    memory_model: Sequence[Fields]
-    entry_points: Sequence[Fields]
-    modes: Sequence[Fields]
-    strings: Sequence[Fields]
-    names: Sequence[Fields]
-    decorations: Sequence[Fields]
-    declarations: Sequence[Fields]
-    code: Sequence[Fields]
+    capabilities: Sequence[Instruction]
+    extensions: Sequence[Instruction]
+    imports: Sequence[Instruction]
+    memory_model: Sequence[Instruction]
+    entry_points: Sequence[Instruction]
+    modes: Sequence[Instruction]
+    strings: Sequence[Instruction]
+    names: Sequence[Instruction]
+    decorations: Sequence[Instruction]
+    declarations: Sequence[Instruction]
+    code: Sequence[Instruction]
 
     def requirements(self) -> list[str]:
         named = (operands[0] for _, operands, _, _ in (*self.capabilities, *self.extensions))
@@ -87,12 +87,13 @@ class Module:
         self._decorations: list[Instruction] = []
         self._declarations: list[Instruction] = []
         self._unique: dict[tuple[object, ...], Id] = {}
+        self._types: dict[Type, Id] = {}
 
     def finished(self) -> Finished:
         sections = Sections(
-            [Instruction("OpCapability", [enum("Capability", name)]) for name in self._capabilities],
-            [Instruction("OpExtension", [string(name)]) for name in self._extensions],
-            [Instruction("OpExtInstImport", [string(name)], result) for name, result in self._imports.items()],
+            [instruction("OpCapability", [enum("Capability", name)]) for name in self._capabilities],
+            [instruction("OpExtension", [string(name)]) for name in self._extensions],
+            [instruction("OpExtInstImport", [string(name)], result) for name, result in self._imports.items()],
             self._memory_model,
             self._entry_points,
             self._modes,
@@ -126,38 +127,42 @@ class Module:
             self._extend_for(name)
         return self._imports[name]
 
+    def has_imported(self, name: str) -> bool:
+        return name in self._imports
+
     def memory_model(self, addressing: str, model: str) -> None:
         operands = enum("AddressingModel", addressing), enum("MemoryModel", model)
-        self._memory_model = [Instruction("OpMemoryModel", operands)]
+        self._memory_model = [instruction("OpMemoryModel", operands)]
 
     def entry_point(self, model: str, function: Id, name: str, interface: Iterable[Id]) -> None:
         operands: list[Operand] = [enum("ExecutionModel", model), function, string(name), *interface]
-        self._entry_points.append(Instruction("OpEntryPoint", operands))
+        self._entry_points.append(instruction("OpEntryPoint", operands))
 
     def execution_mode(self, function: Id, mode: str, *operands: Operand) -> None:
         name = "OpExecutionModeId" if mode.endswith("Id") else "OpExecutionMode"
-        self._modes.append(Instruction(name, (function, enum("ExecutionMode", mode), *operands)))
+        self._modes.append(instruction(name, (function, enum("ExecutionMode", mode), *operands)))
 
     def text(self, text: str) -> Id:
         """SPIR-V's strings are UTF-8, so other bytes become question marks."""
-        self._strings.append(Instruction("OpString", [string(text.encode(errors="replace").decode())], self.fresh()))
-        return self._strings[-1].result
+        result = self.fresh()
+        self._strings.append(instruction("OpString", [string(text.encode(errors="replace").decode())], result))
+        return result
 
     def describe_source(self, name: str) -> None:
         self.source = self.text(name)
-        self._strings.append(Instruction("OpSource", (enum("SourceLanguage", "Unknown"), number(0), self.source)))
+        self._strings.append(instruction("OpSource", (enum("SourceLanguage", "Unknown"), number(0), self.source)))
 
     def name(self, target: Id, name: str) -> None:
-        self._names.append(Instruction("OpName", (target, string(self.target.entry_name(name)))))
+        self._names.append(instruction("OpName", (target, string(self.target.entry_name(name)))))
 
     def decorate(self, target: Id, decoration: str, *operands: Operand) -> None:
-        self._decorations.append(Instruction("OpDecorate", (target, enum("Decoration", decoration), *operands)))
+        self._decorations.append(instruction("OpDecorate", (target, enum("Decoration", decoration), *operands)))
 
     # Types, constants and variables
 
     def declare(self, name: str, *operands: Operand, type: Id = 0) -> Id:
         result = self.fresh()
-        self._declarations.append(Instruction(name, operands, result, type))
+        self._declarations.append(instruction(name, operands, result, type))
         return result
 
     def unique(self, name: str, *operands: Operand, type: Id = 0) -> Id:
@@ -168,9 +173,9 @@ class Module:
         return self._unique[key]
 
     def type(self, type: Type) -> Id:
-        if (type,) not in self._unique:
-            self._unique[(type,)] = self._new_type(type)
-        return self._unique[(type,)]
+        if type not in self._types:
+            self._types[type] = self._new_type(type)
+        return self._types[type]
 
     def _new_type(self, type: Type) -> Id:
         if isinstance(type, MemRefType):
@@ -210,7 +215,7 @@ class Module:
         self.decorate(block, "Block")
         for member, offset in enumerate(offsets):
             operands = block, number(member), enum("Decoration", "Offset"), number(offset)
-            self._decorations.append(Instruction("OpMemberDecorate", operands))
+            self._decorations.append(instruction("OpMemberDecorate", operands))
         return block
 
     def constant(self, type: Type, bits: int) -> Id:

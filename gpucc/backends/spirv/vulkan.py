@@ -40,7 +40,8 @@ def write_kernels(module: Module, request: Request) -> dict[Value, Mapping[str, 
     for kernel in core.kernels:
         placements |= place_params(kernel, core.target, request.warn)
         Shader(kernel, module, core.variables, placements, specialization).write()
-    if op := next((op for op in walk(core.module) if op.name == "gpu.printf"), None):
+    if module.has_imported(_PRINTF_SET):
+        op = next(op for op in walk(core.module) if op.name == "gpu.printf")
         request.warn(diagnose("warning", op.loc, f"'{op.loc.op_name}' {_NEEDS_LAYER}"))
     return placements
 

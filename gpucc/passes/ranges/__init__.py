@@ -54,7 +54,7 @@ class _Ranger(geometry.Sized):
         elif op.name == "gpu.global_id":
             self.bind(op.results, geometry.global_id(self, op))
         elif op.name != "arith.constant" and op.results and op.results[0].type.is_int:
-            self.copy(op)
+            self.move(op)
         else:
             self.keep(op)
 
