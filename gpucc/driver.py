@@ -3,6 +3,8 @@
 import re
 import sys
 from collections.abc import Callable, Collection, Iterator, Sequence
+from functools import cache, partial
+from typing import TYPE_CHECKING
 
 from gpucc import dialects, limits
 from gpucc.backends.interface import BINARY, BackEnd, Request
@@ -13,6 +15,9 @@ from gpucc.ir.nodes import Op
 from gpucc.options import Options
 from gpucc.target import Target
 from gpucc.timing import timed
+
+if TYPE_CHECKING:
+    from gpucc.core import Core
 
 SEPARATOR = "// -----"
 COMMON_EXTENSIONS = {"ir": "mlir", "reflect": "json", "header": "h"}  # of the kinds of output that every target has
@@ -61,6 +66,7 @@ def compile_module(
     module: Op, back_end: BackEnd, target: Target, kinds: Collection[str], options: Options, warn: Report
 ) -> dict[str, bytes]:
     """Gives each kind of output: one of the back end's, or a common one. The module stays as it is."""
+    from gpucc.parts import compile_in_parts
     from gpucc.passes.pipeline import from_gather, until_gather
 
     if options.features or options.subgroup_size:
@@ -69,27 +75,32 @@ def compile_module(
         target = chosen(back_end, target, options, module.loc)
     target = back_end.with_libraries(target, options)
     outlined = until_gather(module, target, options, warn)
-    if "ir" not in kinds and "header" not in kinds:  # which are made from all of core
-        from gpucc.parts import compile_in_parts
+    whole = cache(partial(from_gather, outlined, target, options, warn))
+    outputs = None
+    if "header" not in kinds and (linkable := [kind for kind in kinds if kind != "ir"]):
+        outputs = compile_in_parts(outlined, back_end, target, linkable, options, warn)
+    outputs = outputs or _emit(module, whole(), back_end, kinds, options, warn)
+    if "ir" in kinds:
+        from gpucc.frontend.printer import print_module
 
-        if linked := compile_in_parts(outlined, back_end, target, kinds, options, warn):
-            return linked
-    core = from_gather(outlined, target, options, warn)
+        outputs["ir"] = print_module(whole().module).encode(errors="surrogateescape")
+    return {kind: outputs[kind] for kind in kinds}
+
+
+def _emit(
+    module: Op, core: "Core", back_end: BackEnd, kinds: Collection[str], options: Options, warn: Report
+) -> dict[str, bytes]:
     needed = dict.fromkeys(BINARY if kind == "header" else kind for kind in kinds)
     with timed("emit"):
         emitted = back_end.emit(Request(core, [kind for kind in needed if kind in back_end.extensions], options, warn))
     outputs = dict(emitted.outputs)
-    if "ir" in kinds:
-        from gpucc.frontend.printer import print_module
-
-        outputs["ir"] = print_module(core.module).encode(errors="surrogateescape")
     if "reflect" in kinds:
         from gpucc.reflection import describe_kernels, document
 
-        outputs["reflect"] = document(target, emitted.requires, describe_kernels(core, emitted.placements))
+        outputs["reflect"] = document(core.target, emitted.requires, describe_kernels(core, emitted.placements))
     if "header" in kinds:
         from gpucc.header import write_header
 
         gathered = run_passes(module, ["gather"], core.target, lambda name, result: None, options, warn)
         outputs["header"] = write_header(core, gathered, emitted, back_end.extensions[BINARY], options.header_prefix)
-    return {kind: outputs[kind] for kind in kinds}
+    return outputs

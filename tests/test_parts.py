@@ -16,6 +16,12 @@ OWN = "memref<8xi32, #gpu.address_space<workgroup>>"
 DYNAMIC = "memref<?xi8, #gpu.address_space<workgroup>>"
 TILE = '!gpu.mma_matrix<8x8xf32, "COp">'
 SWAP = f"memref.store %v, %s[%t] : {OWN}\ngpu.barrier\n%r = memref.load %s[%o] : {OWN}"
+TWO_BUFFERS = f"""%s = memref.alloc() : {OWN}
+  %other = memref.alloc() : {OWN}
+  memref.store %a, %other[%t] : {OWN}
+  {SWAP.replace("%r", "%swapped")}
+  %kept = memref.load %other[%t] : {OWN}
+  %r = arith.addi %swapped, %kept : i32"""
 X = np.arange(10, 18, dtype=np.int32)
 SWAPPED = X.reshape(4, 2)[:, ::-1].ravel()
 
@@ -23,6 +29,7 @@ SWAPPED = X.reshape(4, 2)[:, ::-1].ravel()
 BODIES = [
     ("%r = func.call @twice(%v) : (i32) -> i32", 2 * X),
     (f"%s = memref.get_global @common : {OWN}\n{SWAP}", SWAPPED),
+    (TWO_BUFFERS, SWAPPED + 100),
     (f"%d = gpu.dynamic_shared_memory : {DYNAMIC}\n%s = memref.view %d[%c0][] : {DYNAMIC} to {OWN}\n{SWAP}", SWAPPED),
     ("%g = memref.get_global @table : memref<8xi32>\n%r = memref.load %g[%t] : memref<8xi32>", np.arange(8) ** 2),
     ("%b = gpu.block_dim x\n%r = arith.index_cast %b : index to i32", np.full(8, 8)),
@@ -104,6 +111,13 @@ def test_the_assembly_is_the_binary(links):
     flags = "--target-env", "vulkan1.2", "--preserve-numeric-ids", "-", "-o", "-"
     assert tools.run_bytes("spirv-as", *flags, stdin=outputs["asm"])[20:] == outputs["bin"][20:]
     assert links[0]
+
+
+def test_keeping_the_core_does_not_change_the_binary(links, monkeypatch):
+    text = many(16)
+    outputs = compile_text(text, "vulkan1.2", "ir", "bin").outputs
+    assert outputs["bin"] == compile_text(text, "vulkan1.2", "bin").outputs["bin"]
+    assert outputs["ir"] == compiled_whole(monkeypatch, text, "vulkan1.2", "ir").outputs["ir"]
 
 
 def test_parts_that_disagree_on_block_sizes_are_not_linked(links, monkeypatch):
