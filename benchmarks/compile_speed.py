@@ -65,9 +65,9 @@ def cold(gpucc: Path, scratch: Path) -> list[bool]:
 
 def batches(gpucc: Path, scratch: Path) -> list[bool]:
     met = []
-    for chip, most in zip(TARGETS, (0.4, 0.65, 0.15), strict=True):
+    for chip, most, runs in zip(TARGETS, (0.4, 0.65, 0.15), (5, 5, 31), strict=True):
         ratio = _against_upstream(gpucc, scratch, "100 files at -j 1", chip, inputs.files(100, chip), 3, "-j1")
-        one, two = costs([_ours(gpucc, chip, _write(scratch, inputs.files(100, chip)), f"-j{n}") for n in (1, 2)], 5)
+        one, two = costs([_ours(gpucc, chip, _write(scratch, inputs.files(100, chip)), f"-j{n}") for n in (1, 2)], runs)
         gain = row(f"The same at -j 2, against -j 1, {chip}", two, one)
         met += target(f"100 files, {chip}", ratio.wall, most), target(f"-j 2 over -j 1, {chip}", gain.wall, 0.6)
     return met
