@@ -2,8 +2,8 @@
 
 import math
 from collections.abc import Sequence
-from functools import lru_cache
 from typing import NamedTuple
+from weakref import WeakKeyDictionary
 
 from gpucc.core import WIDEST_ALIGNMENT
 from gpucc.diagnostics import Location, error
@@ -33,9 +33,15 @@ class Field(NamedTuple):
     is_passed: bool  # whether it is neither static nor implied by the sizes
 
 
-@lru_cache(256)
+_known_fields: WeakKeyDictionary[MemRefType, Sequence[Field]] = WeakKeyDictionary()
+
+
 def fields(type: MemRefType) -> Sequence[Field]:
     """In the order of both ABIs. A layout that is not strided has the fields of none."""
+    return _known_fields.get(type) or _known_fields.setdefault(type, _fields(type))
+
+
+def _fields(type: MemRefType) -> Sequence[Field]:
     type = without_map(type)
     layout, has_layout = type.strides(), type.layout is not None
     return (

@@ -2,7 +2,7 @@
 
 import struct
 from collections.abc import Iterable, Sequence
-from functools import cache, lru_cache
+from functools import cache
 from typing import NamedTuple
 
 from gpucc.backends.spirv.grammar import ENUMS
@@ -32,8 +32,12 @@ def instruction(name: str, operands: Sequence[Operand] = (), result: Id = 0, typ
     return name, operands, result, type
 
 
-@lru_cache(1024)
+_SMALL = [Literal(str(value), (value,)) for value in range(16)]  # nearly all that a module has
+
+
 def number(value: int, bits: int = 32) -> Literal:
+    if bits <= 32 and 0 <= value < len(_SMALL):
+        return _SMALL[value]
     return Literal(str(value), (value & 0xFFFFFFFF, value >> 32) if bits > 32 else (value,))
 
 
