@@ -3,7 +3,6 @@
 import re
 import sys
 from collections.abc import Callable, Collection, Iterator, Sequence
-from functools import cache, partial
 from typing import TYPE_CHECKING
 
 from gpucc import dialects, limits
@@ -75,15 +74,17 @@ def compile_module(
         target = chosen(back_end, target, options, module.loc)
     target = back_end.with_libraries(target, options)
     outlined = until_gather(module, target, options, warn)
-    whole = cache(partial(from_gather, outlined, target, options, warn))
-    outputs = None
+    linked = None
     if "header" not in kinds and (linkable := [kind for kind in kinds if kind != "ir"]):
-        outputs = compile_in_parts(outlined, back_end, target, linkable, options, warn)
-    outputs = outputs or _emit(module, whole(), back_end, kinds, options, warn)
+        linked = compile_in_parts(outlined, back_end, target, linkable, options, warn)
+    if linked and "ir" not in kinds:
+        return linked
+    core = from_gather(outlined, target, options, warn)
+    outputs = linked or _emit(module, core, back_end, kinds, options, warn)
     if "ir" in kinds:
         from gpucc.frontend.printer import print_module
 
-        outputs["ir"] = print_module(whole().module).encode(errors="surrogateescape")
+        outputs["ir"] = print_module(core.module).encode(errors="surrogateescape")
     return {kind: outputs[kind] for kind in kinds}
 
 

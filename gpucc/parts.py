@@ -31,8 +31,9 @@ def compile_in_parts(
     module: Op, back_end: BackEnd, target: Target, kinds: Collection[str], options: Options, warn: Report
 ) -> dict[str, bytes] | None:
     """Takes a module from `until_gather`. Gives nothing if it must be compiled whole."""
-    count = min(count_kernels(module) // FEWEST_KERNELS, _MOST_PARTS)
-    if count < 2 or options.kernels or not (link := back_end.linker(target)):
+    if options.kernels or not (link := back_end.linker(target)):
+        return None
+    if (count := min(count_kernels(module) // FEWEST_KERNELS, _MOST_PARTS)) < 2:
         return None
     from gpucc.reflection import describe_kernels, document
 

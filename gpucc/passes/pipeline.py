@@ -251,10 +251,6 @@ def _run(steps: Sequence[Pass], module: Op, target: Target, options: Options, wa
     return module
 
 
-def to_core(module: Op, target: Target, options: Options, warn: Report) -> Core:
-    return from_gather(until_gather(module, target, options, warn), target, options, warn)
-
-
 def until_gather(module: Op, target: Target, options: Options, warn: Report) -> Op:
     """Gives a module that has all its kernels, and that no pass changes."""
     return _run(PIPELINE[:_GATHER], module, target, options, warn)

@@ -13,9 +13,8 @@ from gpucc.backends.rocdl.chips import CHIPS, target
 from gpucc.backends.rocdl.intrinsics import VENDOR
 from gpucc.backends.rocdl.linker import UndefinedSymbol, link
 from gpucc.options import Options
-from gpucc.passes.pipeline import to_core
 from tests.support import tools
-from tests.support.compiler import assert_refused, compile_text, emit, example, kernel, load
+from tests.support.compiler import assert_refused, compile_text, emit, example, kernel, load, to_core
 from tests.support.devices import validate
 
 

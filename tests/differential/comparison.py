@@ -13,13 +13,12 @@ import numpy as np
 from gpucc import backends
 from gpucc.backends.interface import Request
 from gpucc.options import Options
-from gpucc.passes.pipeline import to_core
 from gpucc.reflection import describe_kernels
 from gpucc.runtime.interpreter import Settings, interpret
 from gpucc.runtime.launch import Launch, dense
 from tests.differential.generator import generate, module_text
 from tests.support import drivers, gpu, launchers, tools
-from tests.support.compiler import load
+from tests.support.compiler import load, to_core
 from tests.support.devices import Device, build, validate
 from tests.support.launch_file import LaunchFile
 from tests.support.retarget import retarget

@@ -10,6 +10,7 @@ import pytest
 from gpucc import backends, driver
 from gpucc.diagnostics import CompileError, Source
 from gpucc.options import Options
+from gpucc.passes.pipeline import from_gather, until_gather
 from tests.support import tools
 
 LLVM_TARGETS = ["sm_90", "gfx90a"]
@@ -39,6 +40,10 @@ def load(text, warnings=None):
 
 def run_passes(text, *names, target="nvvm", **options):
     return driver.run_passes(load(text), names, backends.find(target)[1], driver.verify_pass, Options(**options), print)
+
+
+def to_core(module, target, options, warn):
+    return from_gather(until_gather(module, target, options, warn), target, options, warn)
 
 
 def compile_text(text, target, *kinds, **options):
