@@ -1,6 +1,7 @@
 """The entry point of the `gpucc` command. Under `gpucc serve`, it hands the work over before it imports anything."""
 
 import os
+import sys
 
 
 def main() -> None:
@@ -8,6 +9,9 @@ def main() -> None:
         from gpucc.serving import hand_over
 
         hand_over(address)
+    from gpucc import backends
+
+    backends.prepare_for(sys.argv)  # LLVM takes as long to load as the rest of gpucc takes to have work for it
     from gpucc import cli
 
     cli.main()

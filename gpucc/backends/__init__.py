@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from importlib import import_module
+from itertools import pairwise
 
 TYPE_CHECKING = False  # `prepare` runs before anything else is imported, even `typing`
 if TYPE_CHECKING:
@@ -70,6 +71,13 @@ def prepare(target: str) -> None:
     """Starts the target's child process, if it has one, so that the child loads while the input is being parsed."""
     for child in _children(target):
         import_module(child).start()
+
+
+def prepare_for(argv: list[str]) -> None:
+    """Prepares each target that `gpucc compile` seems to be given. If this misses one, its child starts later."""
+    for flag, target in pairwise(argv) if argv[1:2] == ["compile"] else ():
+        if flag in ("-t", "--target"):
+            prepare(target)
 
 
 def release(target: str) -> None:

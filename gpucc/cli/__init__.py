@@ -6,7 +6,6 @@ import os
 import sys
 from contextlib import suppress
 from importlib import import_module
-from itertools import pairwise
 
 from gpucc import backends
 from gpucc.cli import importing
@@ -28,10 +27,7 @@ def _run_without_click(name: str, *words: str) -> None:
 def run_command() -> None:
     """Runs the command line, and raises SystemExit. A job of `gpucc serve` starts here."""
     with stopping_cleanly():
-        for flag, name in pairwise(sys.argv) if sys.argv[1:2] == ["compile"] else ():
-            # Start LLVM now, to load beside the compiler. If this scan misses a target, LLVM starts later.
-            if flag in ("-t", "--target"):
-                backends.prepare(name)
+        backends.prepare_for(sys.argv)
         if sys.argv[1:] and sys.argv[1] in BATCH_COMMANDS:
             _run_without_click(*sys.argv[1:])
         from gpucc.cli.group import group

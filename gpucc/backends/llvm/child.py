@@ -1,15 +1,15 @@
 """Runs LLVM in child processes, because LLVM aborts its process on anything that it cannot compile.
 
-A child does one job at a time, and exits when its pipe closes. This module avoids `subprocess`, which takes longer to
-import than a small kernel takes to compile, and it imports nothing else that is slow before `start`.
+A child does one job at a time, and exits when its pipe closes. This module is imported before anything else, so
+that the child starts early. It therefore avoids `subprocess` and the wrapper of `signal`, which are slow to import.
 
 A child is usually a new Python process. Under `gpucc serve` it is a fork, since the server has loaded LLVM already.
 """
 
+import _signal as signal  # type: ignore[import-not-found]
 import atexit
 import marshal
 import os
-import signal
 import sys
 from collections.abc import Callable
 from contextlib import suppress
@@ -17,13 +17,15 @@ from contextlib import suppress
 Answer = dict[str, bytes] | tuple[str, str, str]  # the outputs, or the arguments of the worker's Refusal
 
 _WORKER = os.path.join(os.path.dirname(__file__), "worker.py")
+# Python would compile a script anew each time, whereas this uses the worker's cached bytecode.
+_RUN = "import sys, importlib.machinery as m; exec(m.SourceFileLoader('worker', sys.argv.pop(1)).get_code('worker'))"
 _PIPE_BYTES = 1 << 16  # what a pipe holds on Linux
 
 
 def _spawn(streams: tuple[int, int, int]) -> int:
     return os.posix_spawn(
         sys.executable,
-        [sys.executable, "-P", "-S", _WORKER, *sys.path],
+        [sys.executable, "-P", "-S", "-c", _RUN, _WORKER, *sys.path],
         os.environ,
         file_actions=[(os.POSIX_SPAWN_DUP2, end, number) for number, end in enumerate(streams)],
         setpgroup=0,  # only the parent should receive Ctrl-C

@@ -40,10 +40,13 @@ class _Unused:
 def _replace_slow_imports() -> None:
     """Stands in for the modules that would take half of llvmlite's time to load.
 
-    It finds its library with `importlib.resources`, and needs the others only for its IR builder and its JIT.
+    It finds its library with `importlib.resources`, and needs the others only for its IR builder, its JIT and its
+    readers of graphs and object files.
     """
     resources = SimpleNamespace(files=_Package, as_file=nullcontext)
-    modules: dict[str, Any] = {"importlib.resources": resources, "llvmlite.ir": _Unused(), "platform": _Unused()}
+    modules: dict[str, Any] = {"importlib.resources": resources, "llvmlite.ir": _Unused()}
+    for name in "analysis", "dylib", "executionengine", "object_file", "orcjit":
+        modules[f"llvmlite.binding.{name}"] = SimpleNamespace()
     sys.modules.update(modules)
 
 
