@@ -1,6 +1,6 @@
 """The user's choices for one compilation."""
 
-from gpucc.support.tuples import NamedTuple
+from gpucc.support.typing import NamedTuple
 
 
 class Options(NamedTuple):

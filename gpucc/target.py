@@ -7,7 +7,7 @@ from collections.abc import Callable, Collection, Mapping, Sequence
 from enum import Enum, auto
 
 from gpucc.ir.spaces import Space
-from gpucc.support.tuples import NamedTuple
+from gpucc.support.typing import NamedTuple
 
 # A target's cooperative matrices: for each shape (M, N, K), the combinations of element types that A, B and C may have.
 # The empty shape stands for every shape.

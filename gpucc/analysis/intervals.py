@@ -10,7 +10,7 @@ import operator
 from collections.abc import Callable
 from functools import cache
 
-from gpucc.support.tuples import NamedTuple
+from gpucc.support.typing import NamedTuple
 
 LARGEST_FACTOR = 1 << 64  # This is the factor of zero, which every power of two divides.
 
@@ -26,11 +26,17 @@ class Range(NamedTuple):
 
     def meet(self, other: "Range") -> "Range":
         """Returns the intersection. If it is empty then the code never runs, so any answer will do."""
+        if other.low <= self.low and self.high <= other.high:  # comparing is much quicker than making a range
+            return self
+        if self.low <= other.low <= other.high <= self.high:
+            return other
         low, high = max(self.low, other.low), min(self.high, other.high)
         return Range(low, high) if low <= high else self
 
     def join(self, other: "Range") -> "Range":
         """Returns the smallest range that contains both."""
+        if self.low <= other.low and other.high <= self.high:
+            return self
         return Range(min(self.low, other.low), max(self.high, other.high))
 
     def unsigned(self, bits: int) -> "Range":

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
-from typing import ClassVar, Generic, TypeVar
 
 from gpucc.backends.spelling import Functions
 from gpucc.dialects.core import failure_order, forms, unroll_times
@@ -12,6 +11,7 @@ from gpucc.ir.attributes import element_bits
 from gpucc.ir.cfg import successor_operands
 from gpucc.ir.nodes import Block, Op, Region, Value, types_of
 from gpucc.ir.types import Type, bits_of
+from gpucc.support.typing import ClassVar, Generic, TypeVar
 from gpucc.target import Target
 
 Name = TypeVar("Name")  # the type by which the output refers to a value or a block

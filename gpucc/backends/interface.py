@@ -8,12 +8,11 @@ Every compilation imports its back end's module, so that module should import li
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
-from typing import TYPE_CHECKING, Any
 
 from gpucc.ir.nodes import Op, Value
 from gpucc.options import Options
 from gpucc.support.diagnostics import Location, Report
-from gpucc.support.tuples import NamedTuple
+from gpucc.support.typing import TYPE_CHECKING, Any, NamedTuple
 from gpucc.target import Target
 
 if TYPE_CHECKING:

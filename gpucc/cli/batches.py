@@ -3,10 +3,10 @@
 import os
 from collections.abc import Sequence
 from functools import wraps
-from typing import Any
 
 from gpucc.cli.commands import Function, argument, option
 from gpucc.support import files
+from gpucc.support.typing import Any
 
 
 def batch_options(command: Function) -> Function:

@@ -3,11 +3,11 @@
 import re
 from collections.abc import Sequence
 from functools import wraps
-from typing import Any
 
 from gpucc.cli.commands import BadValue, Decorator, Function, UsageError, option
 from gpucc.cli.promotion import promotion_options
 from gpucc.options import Options
+from gpucc.support.typing import Any
 
 
 def parse_sizes(text: str | None, allows_zero: bool = False) -> tuple[int, ...] | None:

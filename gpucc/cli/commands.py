@@ -6,7 +6,8 @@ spelling.
 """
 
 from collections.abc import Callable, Sequence
-from typing import Any
+
+from gpucc.support.typing import Any
 
 Function = Callable[..., None]
 Decorator = Callable[[Function], Function]

@@ -15,6 +15,7 @@ from importlib.util import MAGIC_NUMBER, cache_from_source
 from types import CodeType
 
 _HEADER_BYTES = 16
+_CACHED = os.path.basename(cache_from_source("x.py")).removeprefix("x")  # such as ".cpython-311.pyc"
 
 
 class _Loader(SourceFileLoader):
@@ -28,11 +29,12 @@ class _Finder:
     def find_spec(self, name: str, path: Sequence[str] | None, target: object = None) -> ModuleSpec | None:
         if not (path and name.startswith("gpucc.")):
             return None
-        stem = f"{path[0]}/{name.rpartition('.')[2]}"
-        is_package = os.path.isdir(stem)
-        source = f"{stem}/__init__.py" if is_package else f"{stem}.py"
+        folder, stem = path[0], name.rpartition(".")[2]
+        if is_package := os.access(f"{folder}/{stem}/", os.F_OK):
+            folder, stem = f"{folder}/{stem}", "__init__"
+        source, cached = f"{folder}/{stem}.py", f"{folder}/__pycache__/{stem}{_CACHED}"
         try:
-            header, cached = _header(os.stat(source)), cache_from_source(source)
+            header = _header(os.stat(source))
             with open(cached, "rb", buffering=0) as file:
                 data = file.read()
         except OSError:
@@ -44,7 +46,7 @@ class _Finder:
         # The package may have been moved since its bytecode was written.
         _imp._fix_co_filename(loader.code, source)  # type: ignore[attr-defined]
         spec = ModuleSpec(name, loader, origin=source)
-        spec.has_location, spec.cached, spec.submodule_search_locations = True, cached, [stem] if is_package else None
+        spec.has_location, spec.cached, spec.submodule_search_locations = True, cached, [folder] if is_package else None
         return spec
 
 
@@ -55,4 +57,5 @@ def _header(source: os.stat_result) -> bytes:
 
 
 def install() -> None:
-    sys.meta_path.insert(0, _Finder())
+    if not sys.pycache_prefix:
+        sys.meta_path.insert(0, _Finder())

@@ -3,11 +3,11 @@
 import re
 from collections.abc import Sequence
 from functools import partial, wraps
-from typing import Any
 
 from gpucc.cli.commands import BadValue, Decorator, Function, UsageError, option
 from gpucc.options import Options
 from gpucc.support.names import ALIAS_NAME
+from gpucc.support.typing import Any
 
 _ARGUMENT = r"([0-9]{1,9}(\.\w+)?|%[-\w$.]+|[^\W\d][-\w$.]*)"
 _COUNT = "[1-9][0-9]{0,9}"
@@ -96,7 +96,7 @@ def promotion_options(command: Function) -> Function:
     ) -> None:
         if promote is not None and not re.fullmatch(r"auto|[0-9]{1,9}(, ?[0-9]{1,9})*", promote):
             raise UsageError(f"--promote takes auto, or numbers of arguments as in 0,2, but found '{promote}'")
-        numbers = tuple(map(int, re.findall("[0-9]+", promote or "")))
+        numbers = tuple(map(int, re.findall("[0-9]+", promote))) if promote else ()
         given = {name: others.pop(name) for name in ("defines", "fixed", "multiples", "alignments", "index32")}
         command(
             promotion=Options(

@@ -6,13 +6,13 @@ import time
 from collections.abc import Sequence
 from contextlib import ExitStack, closing
 from functools import wraps
-from typing import Any, NoReturn
 
 from gpucc.cli.commands import Function, option
 from gpucc.driver.batch import Batch
 from gpucc.driver.outcome import Outcome, Policy
 from gpucc.support import files
 from gpucc.support.diagnostics import CompileError, Diagnostic
+from gpucc.support.typing import Any, NoReturn
 
 _PATIENCE = 0.2  # the seconds after which a batch gets a progress bar
 _STYLES = {"warning": "bold magenta", "note": "bold cyan"}

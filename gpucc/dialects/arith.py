@@ -50,17 +50,21 @@ _ROUNDED: Option = "{{$roundingmode}} " + FASTMATH_SYNTAX, {"roundingmode": _ROU
 # Folding
 
 
-def _constants(op: Op, index_bits: int, is_signed: bool) -> list[int | None]:
+def _constants(op: Op, index_bits: int, is_signed: bool) -> tuple[int | None, int | None]:
     """Returns the operands' constant values. One that does not fit the index is unknown, so it is reported later."""
-    found = [op.operands[0].constant, op.operands[-1].constant]  # for a cast, these are the same operand
-    if found[0] is None and found[1] is None:
-        return found
-    bits = bits_of(op.operands[0].type, index_bits)
-    if bits > limits.INTEGER_BITS:
-        return [None, None]
-    if is_signed and op.operands[0].type is INDEX:
-        return [c if c is not None and c == signed(c, bits) else None for c in found]
-    return [None if c is None or not fits(c, bits) else (signed if is_signed else unsigned)(c, bits) for c in found]
+    first, last = op.operands[0], op.operands[-1]  # for a cast, these are the same operand
+    a, b = first.constant, last.constant
+    if (a is None and b is None) or (bits := bits_of(first.type, index_bits)) > limits.INTEGER_BITS:
+        return None, None
+    return a and _read(a, bits, is_signed, first.type), b and _read(b, bits, is_signed, first.type)
+
+
+def _read(number: int, bits: int, is_signed: bool, type: Type) -> int | None:
+    if number > 0 and number.bit_length() < bits:  # most constants are small, and mean the same with or without a sign
+        return number
+    if is_signed and type is INDEX:
+        return number if number == signed(number, bits) else None
+    return (signed if is_signed else unsigned)(number, bits) if fits(number, bits) else None
 
 
 def _folder(

@@ -1,8 +1,8 @@
 """How memrefs and their elements lie in memory, and which fields of a memref the kernel ABI passes."""
 
 import math
+from _weakref import ref
 from collections.abc import Sequence
-from weakref import ref
 
 from gpucc.dialects.core import PACK_NARROW, REGROUP, WIDEST_ALIGNMENT
 from gpucc.dialects.core.lowered import LOWERED
@@ -30,7 +30,7 @@ from gpucc.ir.types import (
 )
 from gpucc.options import Options
 from gpucc.support.diagnostics import Location, error
-from gpucc.support.tuples import NamedTuple
+from gpucc.support.typing import NamedTuple
 
 
 class Field(NamedTuple):

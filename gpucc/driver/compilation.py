@@ -5,7 +5,6 @@ import sys
 from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import suppress
 from functools import partial
-from typing import TYPE_CHECKING
 
 from gpucc import dialects
 from gpucc.backends.interface import BINARY, HEADER_PART, BackEnd, Request
@@ -18,6 +17,7 @@ from gpucc.passes.context import Context
 from gpucc.support import limits
 from gpucc.support.diagnostics import CompileError, Diagnostic, InternalError, Report, Source
 from gpucc.support.timing import timed
+from gpucc.support.typing import TYPE_CHECKING
 from gpucc.target import Target
 
 if TYPE_CHECKING:

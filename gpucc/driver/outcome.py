@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from gpucc.support import timing
 from gpucc.support.diagnostics import CompileError, Diagnostic, InternalError, Place, Report, as_severity
 from gpucc.support.files import display_name
-from gpucc.support.tuples import NamedTuple
+from gpucc.support.typing import NamedTuple
 
 INPUT_ERROR, INTERNAL_ERROR = 1, 70
 

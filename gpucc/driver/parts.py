@@ -5,7 +5,6 @@ If any part has a diagnostic, the module is compiled whole instead, which gives 
 
 from collections.abc import Callable, Collection, Generator, Iterator, Sequence
 from contextlib import closing
-from typing import TYPE_CHECKING, NoReturn
 
 from gpucc import backends
 from gpucc.backends.interface import HEADER_PART, PART, BackEnd, LinkRequest, Request
@@ -16,6 +15,7 @@ from gpucc.passes.context import Context
 from gpucc.passes.pipeline import from_gather
 from gpucc.support.diagnostics import CompileError, Diagnostic, Report
 from gpucc.support.timing import timed
+from gpucc.support.typing import TYPE_CHECKING, NoReturn
 from gpucc.target import Target
 
 if TYPE_CHECKING:

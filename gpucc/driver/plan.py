@@ -9,7 +9,7 @@ from gpucc.driver import compilation
 from gpucc.driver.outcome import Policy
 from gpucc.options import Options
 from gpucc.support.files import STANDARD_STREAM, is_stream
-from gpucc.support.tuples import NamedTuple
+from gpucc.support.typing import NamedTuple
 
 MLIR, DEPFILE, API_HEADER = "mlir", "depfile", "api-header"
 

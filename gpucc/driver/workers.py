@@ -14,7 +14,8 @@ import signal
 from collections.abc import Callable, Generator, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from functools import partial
-from typing import NoReturn, Self, TypeVar
+
+from gpucc.support.typing import NoReturn, Self, TypeVar
 
 Result = TypeVar("Result")
 

@@ -35,7 +35,7 @@ from gpucc.ir.types import (
 from gpucc.support import limits
 from gpucc.support.diagnostics import Report, Source
 from gpucc.support.names import did_you_mean
-from gpucc.support.tuples import NamedTuple
+from gpucc.support.typing import NamedTuple
 
 _DIMENSION = re.compile(r"(?:(\d+)|(\?)|\[\s*(\d+)\s*\])\s*x", re.ASCII)
 _SHAPED = re.compile(r"\w+<(?:[^<>\"/]++|<[^<>\"/]*+>)*+>")  # matches nearly every memref or vector type whole

@@ -16,7 +16,6 @@ from __future__ import annotations
 import re
 from collections.abc import Callable, Iterator, Sequence
 from functools import cache
-from typing import TYPE_CHECKING, TypeAlias
 
 from gpucc.ir.attributes import Attribute
 from gpucc.ir.nodes import Block, Op, Props, Region, types_of
@@ -24,7 +23,7 @@ from gpucc.ir.opdef import OpDef
 from gpucc.ir.signature import SEGMENTS, TYPE_NAMES
 from gpucc.ir.types import Type, join_types
 from gpucc.support.diagnostics import CompileError, Location, error
-from gpucc.support.tuples import NamedTuple
+from gpucc.support.typing import TYPE_CHECKING, NamedTuple, TypeAlias
 
 if TYPE_CHECKING:
     from gpucc.frontend.parser import Parser

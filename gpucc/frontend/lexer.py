@@ -2,10 +2,10 @@
 
 import re
 from collections.abc import Callable
-from typing import TypeVar
 
 from gpucc.support import limits
 from gpucc.support.diagnostics import CompileError, Location, Report, Source, diagnose, error
+from gpucc.support.typing import TypeVar
 
 T = TypeVar("T")
 

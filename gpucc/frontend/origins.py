@@ -10,7 +10,7 @@ from functools import cached_property
 from gpucc.frontend.attribute_parser import AttributeParser
 from gpucc.frontend.lexer import BETWEEN_TOKENS, Lexer
 from gpucc.support.diagnostics import Location, Origin, Place
-from gpucc.support.tuples import NamedTuple
+from gpucc.support.typing import NamedTuple
 
 # These match the usual locations, spaced as MLIR prints them. They begin after `loc(`, and capture all but the `)`.
 _ALIAS, _NAME, _NUMBER = r"#[\w$.\-]++", r'"[^"\\\n]*+"', r"\d{1,18}+"

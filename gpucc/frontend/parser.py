@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
 
 from gpucc.frontend.attribute_parser import AttributeParser
 from gpucc.frontend.formats import Draft, Syntax, Use, compiled
@@ -17,7 +16,7 @@ from gpucc.ir.nodes import Block, Op, Props, Region, Value
 from gpucc.ir.signature import SEGMENTS, Slot
 from gpucc.ir.types import Type
 from gpucc.support.diagnostics import Location, Report, Source, counted, error
-from gpucc.support.tuples import NamedTuple
+from gpucc.support.typing import TYPE_CHECKING, NamedTuple
 
 if TYPE_CHECKING:
     from gpucc.frontend.defines import Defines

@@ -2,11 +2,9 @@
 
 from __future__ import annotations
 
-import copy
 import re
 from collections.abc import Callable, Mapping
 from functools import cache
-from typing import TYPE_CHECKING, Any, Self
 
 from gpucc.frontend.literals import parse_element
 from gpucc.ir.affine import AffineMap, IntegerSet
@@ -27,6 +25,7 @@ from gpucc.ir.nodes import Props
 from gpucc.ir.opdef import OpDef
 from gpucc.ir.signature import SEGMENTS
 from gpucc.ir.types import I1, I32, I64, FunctionType, MemRefType, Type
+from gpucc.support.typing import TYPE_CHECKING, Any, Self
 
 if TYPE_CHECKING:
     from gpucc.frontend.attribute_parser import AttributeParser
@@ -45,13 +44,14 @@ class Property:
         self.description, self._accepts = description, accepts
 
     def optional(self) -> Self:
-        other = copy.copy(self)
-        other.required = False
-        return other
+        return self._with(required=False)
 
     def discardable(self) -> Self:
-        other = copy.copy(self)
-        other.inherent = False
+        return self._with(inherent=False)
+
+    def _with(self, **changes: bool) -> Self:
+        other = object.__new__(type(self))
+        vars(other).update(vars(self), **changes)
         return other
 
     def decode(self, attribute: Attribute) -> Any:

@@ -1,13 +1,12 @@
 """Tracks the names of values and blocks while a file is parsed. Both may be used before they are defined."""
 
-from typing import Any
-
 from gpucc.frontend.formats import Use
 from gpucc.frontend.lexer import Lexer
 from gpucc.ir.nodes import Block, Value
 from gpucc.ir.types import Type
 from gpucc.support.diagnostics import CompileError
 from gpucc.support.names import did_you_mean
+from gpucc.support.typing import Any
 
 
 class Scopes:

@@ -3,12 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping
-from typing import TYPE_CHECKING, Protocol, TypeAlias
 
 from gpucc.ir.nodes import Op
 from gpucc.ir.opdef import OpDef
 from gpucc.ir.types import Type
-from gpucc.support.tuples import NamedTuple
+from gpucc.support.typing import TYPE_CHECKING, NamedTuple, Protocol, TypeAlias
 
 if TYPE_CHECKING:
     from gpucc.frontend.attribute_parser import AttributeParser

@@ -3,12 +3,11 @@
 import enum
 import re
 from collections.abc import Mapping
-from typing import TypeAlias
 
 from gpucc.ir.affine import AffineMap, IntegerSet
 from gpucc.ir.numbers import float_bits, signed, unsigned
 from gpucc.ir.types import I1, INDEX, ComplexType, Strided, TensorType, Type, VectorType, product
-from gpucc.support.tuples import NamedTuple
+from gpucc.support.typing import NamedTuple, TypeAlias
 
 # One element of a numeric attribute. A float is kept as its literal, so no precision is lost whatever its type.
 Element = int | str

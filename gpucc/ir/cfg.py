@@ -2,9 +2,9 @@
 
 from collections.abc import Callable, Container, Iterable, Sequence
 from itertools import pairwise
-from typing import TypeVar
 
 from gpucc.ir.nodes import Block, Op, Region, Value
+from gpucc.support.typing import TypeVar
 
 Node = TypeVar("Node")
 

@@ -1,10 +1,11 @@
 """Interned objects are immutable, and equal ones are identical, so comparing and hashing them is free."""
 
 from _thread import RLock
+from _weakref import ref
 from collections.abc import Hashable
 from functools import partial
-from typing import Any
-from weakref import ref
+
+from gpucc.support.typing import Any
 
 # Weak, or a program that goes on calling gpucc.compile would keep every type that it has ever named. It is not a
 # WeakValueDictionary, whose callbacks are Python code: a signal's exception would be lost if it were raised in one.

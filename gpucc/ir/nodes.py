@@ -10,11 +10,11 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
-from typing import TYPE_CHECKING, Any
 
 from gpucc.ir.attributes import Attribute, Number
 from gpucc.ir.types import MemRefType, Type
 from gpucc.support.diagnostics import CompileError, Location, error
+from gpucc.support.typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from gpucc.ir.opdef import OpDef

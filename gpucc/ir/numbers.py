@@ -5,10 +5,10 @@ from __future__ import annotations
 import math
 import struct
 from functools import lru_cache
-from typing import TYPE_CHECKING
 
 from gpucc.ir.types import BF16, F16, F32, F64, INDEX, Type
 from gpucc.support.diagnostics import counted
+from gpucc.support.typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from gpucc.ir.float_formats import Format
@@ -22,7 +22,7 @@ def unsigned(value: int, bits: int) -> int:
 
 
 def signed(value: int, bits: int) -> int:
-    value = unsigned(value, bits)
+    value &= (1 << bits) - 1
     return value - (1 << bits) if bits and value >> (bits - 1) else value
 
 

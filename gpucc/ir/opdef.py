@@ -10,11 +10,11 @@ from __future__ import annotations
 import enum
 from collections.abc import Callable, Mapping
 from functools import cached_property
-from typing import Any, TypeAlias
 
 from gpucc.ir.nodes import Op, Value
 from gpucc.ir.scope import Scope
 from gpucc.ir.signature import Signature
+from gpucc.support.typing import Any, TypeAlias
 
 Check: TypeAlias = Callable[[Op, Scope], None]
 

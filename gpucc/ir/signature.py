@@ -32,7 +32,7 @@ from gpucc.ir.types import (
     join_types,
 )
 from gpucc.support.diagnostics import counted
-from gpucc.support.tuples import NamedTuple
+from gpucc.support.typing import NamedTuple
 
 SEGMENTS = "operandSegmentSizes"  # the property with the size of each operand group, if several can vary
 

@@ -1,11 +1,11 @@
 """The state of one compilation, which every pass takes: a pass is a function `(module, context) -> module`."""
 
 from collections.abc import Callable, Sequence
-from typing import Any, TypeVar
 
 from gpucc.ir.nodes import Op
 from gpucc.options import Options
 from gpucc.support.diagnostics import Diagnostic, Report
+from gpucc.support.typing import Any, TypeVar
 from gpucc.target import Target
 
 _Result = TypeVar("_Result")

@@ -15,10 +15,11 @@ from gpucc.passes.stages import Stage
 from gpucc.passes.triggers import Trigger, always
 from gpucc.support.diagnostics import InternalError
 from gpucc.support.timing import timed
-from gpucc.support.tuples import NamedTuple
+from gpucc.support.typing import NamedTuple
 from gpucc.target import Target
 
 GATHER = "gather"  # the pass that copies the kernels out of the parsed module
+_BEFORE_FLATTEN = Stage.LOWER, Stage.SCALARIZE
 
 AfterPass = Callable[[str, Op], None]  # is given the name of a pass and the module that the pass returned
 
@@ -130,7 +131,6 @@ class PassManager:
 
 def _is_past(step: Pass, module: Op) -> bool:
     """Returns whether the module is IR that gpucc printed at a later point of the pipeline."""
-    done = passes_done(module)
     if step.runs_once:
-        return step.name in done
-    return FLATTEN in done and step.stage in (Stage.LOWER, Stage.SCALARIZE)
+        return step.name in passes_done(module)
+    return step.stage in _BEFORE_FLATTEN and FLATTEN in passes_done(module)

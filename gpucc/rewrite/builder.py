@@ -3,7 +3,6 @@
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial
-from typing import Any
 
 from gpucc.dialects import lookup
 from gpucc.dialects.core import REINTERPRET
@@ -15,6 +14,7 @@ from gpucc.ir.signature import SEGMENTS
 from gpucc.ir.types import I1, INDEX, Type, VectorType, bits_of, flat_memref, integer
 from gpucc.support import limits
 from gpucc.support.diagnostics import Location, error
+from gpucc.support.typing import Any
 
 Body = Callable[..., Values]  # takes a block's arguments, creates its ops, and returns the values to yield
 
@@ -71,7 +71,7 @@ class Builder:
         if self._room < 0:
             problem = f"lowering it adds more than {limits.EXPANSION:,} ops to its function, which is the limit"
             raise error(self.loc, f"'{self.loc.op_name}' makes too much code: {problem}")
-        results = [Value(type) for type in types]
+        results = [Value(types[0])] if len(types) == 1 else [Value(type) for type in types]
         return self.emit(Op(lookup(name), self.loc, operands, results, props, attrs, regions, successors))
 
     def value(self, name: str, operands: Values, type: Type, /, **props: Any) -> Value:

@@ -8,7 +8,6 @@ Most ops pass through most passes untouched. A pass that declares that it consum
 """
 
 from collections.abc import Callable, Collection, Iterable, Sequence
-from typing import ClassVar
 
 from gpucc.ir.attributes import Number
 from gpucc.ir.cfg import predecessors, reverse_postorder
@@ -16,6 +15,7 @@ from gpucc.ir.nodes import Block, Op, Props, Region, Value, Values, types_of, wa
 from gpucc.ir.signature import SEGMENTS
 from gpucc.ir.types import BaseMemRefType, FunctionType, Type
 from gpucc.rewrite.builder import Builder
+from gpucc.support.typing import ClassVar
 
 FUNCTIONS = ("gpu.func", "func.func")
 
@@ -157,7 +157,7 @@ class Rewriter(Builder):
         """Returns fresh values to replace the old ones."""
         if len(old) == 1:
             return [Value(old[0].type, old[0].name)]
-        return [Value(value.type, value.name) for value in old]
+        return [Value(value.type, value.name) for value in old] if old else []
 
     def bind(self, old: Values, new: Values) -> None:
         if len(old) == len(new) == 1:

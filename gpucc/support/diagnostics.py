@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from functools import cached_property
 
-from gpucc.support.tuples import NamedTuple
+from gpucc.support.typing import NamedTuple
 
 EXCERPT_WIDTH = 160
 MESSAGE_LENGTH = 1000  # messages are cut to this length, since one may quote a type of any size

@@ -3,9 +3,9 @@
 import os
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
-from typing import NoReturn
 
 from gpucc.support.diagnostics import PrefixMap, Source, file_error
+from gpucc.support.typing import NoReturn
 
 STANDARD_STREAM = "-"
 SUFFIX = ".mlir"

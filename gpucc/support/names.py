@@ -27,6 +27,8 @@ def identifier(name: str, also: str = "") -> str:
 
     A C identifier is unchanged, and `also` allows more characters.
     """
+    if name.isascii() and name.isidentifier() and name != "_":
+        return name
     plain = re.sub(rf"[^\w{also}]", "_", name, flags=re.ASCII)
     return plain if re.match(r"[A-Za-z]|\D.", plain) else "_" + (plain or "_")
 

@@ -10,13 +10,13 @@ from pathlib import Path
 import pytest
 
 from gpucc.cli import importing
-from gpucc.support import tuples
+from gpucc.support import typing as quick_typing
 from tests.support import tools
 
 LISTED = [line.split() for line in Path(__file__).with_name("plain_imports.txt").read_text().splitlines()]
 OWN = {f"{words[0]}.{name}".removesuffix(".__init__") for words in LISTED if words[0] != "#" for name in words[1:]}
-STANDARD = """abc atexit bisect collections.abc contextlib contextvars copy encodings.utf_8_sig enum functools gc
-importlib.machinery importlib.util itertools math operator os re signal struct time typing weakref __future__"""
+STANDARD = """abc atexit bisect collections.abc contextlib contextvars encodings.utf_8_sig enum functools gc
+importlib.machinery importlib.util itertools math operator os re signal struct time __future__"""
 
 # The standard modules are loaded first, since what they import in turn differs between versions of Python.
 SCRIPT = f"""
@@ -83,4 +83,4 @@ def test_the_quick_named_tuple_is_like_the_standard_one():
         of_kind = kind.__mro__[1:], kind.__qualname__, kind.__module__, kind.__doc__, kind.__match_args__
         return of_kind, kind._field_defaults, repr(value), str(value), value._replace(step=4).count, value == (8, 2)
 
-    assert observe(define(tuples.NamedTuple)) == observe(define(typing.NamedTuple))
+    assert observe(define(quick_typing.NamedTuple)) == observe(define(typing.NamedTuple))

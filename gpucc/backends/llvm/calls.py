@@ -4,13 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from itertools import islice
-from typing import TYPE_CHECKING
 
 from gpucc.backends.llvm.function import LlvmFunction
 from gpucc.backends.llvm.unit import address_space
 from gpucc.ir.nodes import Op, Value
 from gpucc.ir.spaces import Space
 from gpucc.ir.types import Type
+from gpucc.support.typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from gpucc.dialects.core.intrinsic import Slot

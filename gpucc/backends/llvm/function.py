@@ -2,7 +2,6 @@
 
 from abc import abstractmethod
 from collections.abc import Callable, Mapping, Sequence
-from typing import ClassVar
 
 from gpucc.backends.flow import BasicBlock, FunctionWriter
 from gpucc.backends.llvm.instructions import ATOMICS, CASTS, FLOAT_TYPES, INTRINSICS, MAY_POISON, PLAIN
@@ -28,6 +27,7 @@ from gpucc.dialects.core.records import Param
 from gpucc.ir.nodes import Op, Value, types_of
 from gpucc.ir.numbers import signed
 from gpucc.ir.types import BF16, F32, I32, MemRefType, Type, VectorType, bits_of
+from gpucc.support.typing import ClassVar
 from gpucc.target import Target
 
 _MAX_I32 = (1 << 31) - 1

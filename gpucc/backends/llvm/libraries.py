@@ -7,7 +7,7 @@ from gpucc.backends.spelling import Functions, Row, functions, natives, rows_of
 from gpucc.ir.types import F32, F64, Type
 from gpucc.options import Options
 from gpucc.support.diagnostics import file_error
-from gpucc.support.tuples import NamedTuple
+from gpucc.support.typing import NamedTuple
 from gpucc.target import Target
 
 AUTO = "auto"

@@ -9,7 +9,7 @@ from gpucc.backends.llvm.libraries import DeviceLibraries
 from gpucc.backends.spelling import Functions
 from gpucc.dialects.core.records import Kernel
 from gpucc.ir.types import Type
-from gpucc.support.tuples import NamedTuple
+from gpucc.support.typing import NamedTuple
 from gpucc.target import Target
 
 

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING
 
 from gpucc.backends.interface import (
     BINARY,
@@ -21,6 +20,7 @@ from gpucc.backends.nvvm.libraries import LIBDEVICE
 from gpucc.backends.nvvm.math import QUICK_TANH, TANH_NEEDS
 from gpucc.ir.types import F32
 from gpucc.options import Options
+from gpucc.support.typing import TYPE_CHECKING
 from gpucc.target import Target
 
 if TYPE_CHECKING:

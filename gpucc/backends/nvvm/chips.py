@@ -10,7 +10,7 @@ from gpucc.dialects.core import CLUSTER_IDS
 from gpucc.ir.spaces import Space
 from gpucc.ir.types import BF16, F16, F32, I32, INDEX
 from gpucc.support.names import identifier
-from gpucc.support.tuples import NamedTuple
+from gpucc.support.typing import NamedTuple
 from gpucc.target import Isa, Limits, Printf, Target
 
 WARP_SIZE = 32

@@ -23,7 +23,8 @@ def repair(text: str, target: Target) -> str:
     text = _select_instead_of_converting(text)
     text = _hide_shift_guards(text)
     text = _forget_that_shifts_keep_the_sign(text)
-    text = re.sub(rf"(\nattributes .*) {_INTEGERS_STAY}\b", r"\1", text)
+    if _INTEGERS_STAY in text:
+        text = re.sub(rf"(\nattributes .*) {_INTEGERS_STAY}\b", r"\1", text)
     return _rename_shadowed_symbols(text)
 
 
@@ -49,7 +50,8 @@ def _select_instead_of_converting(text: str) -> str:
         type = match["type"]
         return f" = select {match['operand']}, {type} {_constant(match, 'bfloat', -1.0)}, {type} zeroinitializer"
 
-    return re.sub(rf" = sitofp (?P<operand>{_LANES}i1\b.*?) to (?P<type>bfloat|<\d+ x bfloat>)", select, text)
+    conversion = rf" = sitofp (?P<operand>{_LANES}i1\b.*?) to (?P<type>bfloat|<\d+ x bfloat>)"
+    return re.sub(conversion, select, text) if "bfloat" in text else text
 
 
 def _hide_shift_guards(text: str) -> str:
@@ -62,13 +64,16 @@ def _hide_shift_guards(text: str) -> str:
     """
 
     def in_function(function: re.Match[str]) -> str:
-        if not re.search(rf" = (?:shl|lshr|ashr) [^,\n]*, {_VALUE}", function[0]):
+        if not re.search(_VARIABLE_SHIFT, function[0]):
             return function[0]
         return re.sub(_UNSIGNED_COMPARISON, _test_high_bits, function[0], flags=re.MULTILINE)
 
+    if not re.search(_VARIABLE_SHIFT, text):
+        return text
     return re.sub(r"^define .*\n(?:(?!}).*\n)*", in_function, text, flags=re.MULTILINE)
 
 
+_VARIABLE_SHIFT = r" = (?:shl|lshr|ashr) [^,\n]*, %"
 _OPERAND = rf"{_VALUE}|\d+|splat \(i64 \d+\)"
 _UNSIGNED_COMPARISON = (
     rf"{_DEFINES}icmp (?:samesign )?u(?P<order>[lg])(?P<equal>[te]) (?P<type>{_LANES}i64>?)"

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING
 
 from gpucc.backends.interface import (
     BINARY,
@@ -20,6 +19,7 @@ from gpucc.backends.rocdl import attributes, chips
 from gpucc.backends.rocdl.libraries import ROCM
 from gpucc.options import Options
 from gpucc.support.diagnostics import error
+from gpucc.support.typing import TYPE_CHECKING
 from gpucc.target import Target
 
 if TYPE_CHECKING:

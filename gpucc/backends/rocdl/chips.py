@@ -10,7 +10,7 @@ from gpucc.backends.spelling import Row, dot_products, natives, rows_of, vectors
 from gpucc.ir.spaces import Space
 from gpucc.ir.types import BF16, F16, F32, I32
 from gpucc.support.names import identifier
-from gpucc.support.tuples import NamedTuple
+from gpucc.support.typing import NamedTuple
 from gpucc.target import Isa, Limits, Target
 
 

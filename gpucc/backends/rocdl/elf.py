@@ -2,7 +2,7 @@
 
 import struct
 
-from gpucc.support.tuples import NamedTuple
+from gpucc.support.typing import NamedTuple
 
 HEADER = struct.Struct("<16sHHIQQQIHHHHHH")
 SEGMENT = struct.Struct("<IIQQQQQQ")

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from itertools import chain
-from typing import TYPE_CHECKING
 
 from gpucc.backends.interface import BINARY, PART, BackEnd, Emitted, LinkRequest, PartRules, Reflection, Request
 from gpucc.backends.spirv import attributes, environments
@@ -12,6 +11,7 @@ from gpucc.backends.spirv.environments import ENVIRONMENTS
 from gpucc.ir.nodes import Op
 from gpucc.options import Options
 from gpucc.support.diagnostics import Report, diagnose
+from gpucc.support.typing import TYPE_CHECKING
 from gpucc.target import Target
 
 if TYPE_CHECKING:

@@ -7,7 +7,7 @@ from functools import cache
 from gpucc.backends.spirv.grammar import ENUMS
 from gpucc.ir.numbers import MANTISSA_BITS, exponent_bias, float_literal, infinity, sign_bit
 from gpucc.ir.types import F16, Type
-from gpucc.support.tuples import NamedTuple
+from gpucc.support.typing import NamedTuple
 
 MAX_WORDS = 0xFFFF  # the most words in one instruction
 _MAGIC = 0x07230203

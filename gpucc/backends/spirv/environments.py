@@ -9,7 +9,7 @@ from gpucc.backends.spirv.instructions import DOT_PRODUCTS, OPENCL_3_NATIVES, OP
 from gpucc.dialects.gpu.subgroups import without_subgroups
 from gpucc.ir.nodes import Op
 from gpucc.ir.spaces import Space
-from gpucc.support.tuples import NamedTuple
+from gpucc.support.typing import NamedTuple
 from gpucc.target import Limits, MatrixTiles, Printf, Target
 
 VULKAN_SPACES = {

@@ -2,7 +2,6 @@
 
 from abc import abstractmethod
 from collections.abc import Mapping, Sequence
-from typing import ClassVar
 
 from gpucc.backends.flow import BasicBlock, FunctionWriter
 from gpucc.backends.spelling import Functions
@@ -36,6 +35,7 @@ from gpucc.ir.nodes import Op
 from gpucc.ir.spaces import Space
 from gpucc.ir.types import I1, I32, I64, INDEX, Type, VectorType
 from gpucc.support.diagnostics import Location
+from gpucc.support.typing import ClassVar
 
 _BUILTINS = {
     "gpu.thread_id": "LocalInvocationId",

@@ -2,13 +2,13 @@
 
 from collections import defaultdict
 from collections.abc import Hashable, Iterable, Sequence
-from typing import NamedTuple
 
 from gpucc.backends.spirv.encoding import Id, Instruction, Operand, enum
 from gpucc.backends.spirv.module import Finished, Module, Sections
 from gpucc.backends.spirv.needs import Need
 from gpucc.backends.spirv.vulkan_abi import tied_block_sizes
 from gpucc.dialects.core.records import Kernel
+from gpucc.support.typing import NamedTuple
 
 _INPUT = enum("StorageClass", "Input")
 

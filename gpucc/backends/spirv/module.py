@@ -20,7 +20,7 @@ from gpucc.dialects.core.records import Variable
 from gpucc.dialects.gpu.attributes import MatrixType
 from gpucc.ir.types import BF16, F16, I1, I32, MemRefType, Type, VectorType, bits_of
 from gpucc.support.diagnostics import Location, Report, diagnose, error
-from gpucc.support.tuples import NamedTuple
+from gpucc.support.typing import NamedTuple
 from gpucc.target import Target
 
 _INTEGER_CAPABILITIES = {8: "Int8", 16: "Int16", 64: "Int64"}

@@ -7,7 +7,7 @@ result as `device`, and gpucc's own launchers go by that and by the tables here.
 
 from collections.abc import Iterable, Sequence
 
-from gpucc.support.tuples import NamedTuple
+from gpucc.support.typing import NamedTuple
 
 Version = tuple[int, int]
 Need = tuple[str, object]  # a key of `device`, and a value for it

@@ -5,7 +5,7 @@ from gpucc.frontend.properties import STRING, Int, ListOf
 from gpucc.ir.attributes import Attribute, Number
 from gpucc.ir.nodes import Op
 from gpucc.ir.types import I64
-from gpucc.support.tuples import NamedTuple
+from gpucc.support.typing import NamedTuple
 
 LOWERED = "gpucc.lowered"
 

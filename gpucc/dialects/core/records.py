@@ -1,13 +1,12 @@
 """The records in which the core checker hands a lowered module to a back end."""
 
 from collections.abc import Collection, Mapping, Sequence
-from typing import TYPE_CHECKING
 
 from gpucc.ir.nodes import Op, Value
 from gpucc.ir.spaces import Space
 from gpucc.ir.types import MemRefType, Type, bytes_of
 from gpucc.support.diagnostics import Location
-from gpucc.support.tuples import NamedTuple
+from gpucc.support.typing import TYPE_CHECKING, NamedTuple
 from gpucc.target import Target
 
 if TYPE_CHECKING:

@@ -36,7 +36,7 @@ from gpucc.ir.spaces import Space
 from gpucc.ir.types import I64, INDEX, SCALARS
 from gpucc.passes.common.legality import VALUE_TYPES, foreign_type, is_core, unsupported
 from gpucc.support.diagnostics import Report
-from gpucc.support.tuples import NamedTuple
+from gpucc.support.typing import NamedTuple
 from gpucc.target import Isa, Target
 
 # This finds a matrix product in the name of an intrinsic, or in inline assembly.

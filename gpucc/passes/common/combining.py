@@ -1,7 +1,6 @@
 """Implements the kinds of reduction, which `vector`, `gpu`, `memref` and `affine` each name differently."""
 
 import math
-from typing import Any
 
 from gpucc.dialects.reductions import arith_name
 from gpucc.ir.nodes import Op, Value
@@ -10,6 +9,7 @@ from gpucc.ir.types import FLOATS, IntegerType, Type, integer
 from gpucc.rewrite.builder import Builder
 from gpucc.rewrite.rewriter import Rewriter
 from gpucc.support.diagnostics import error
+from gpucc.support.typing import Any
 
 _FLOAT_IDENTITIES = {"addf": -0.0, "mulf": 1.0, "maximumf": -math.inf, "minimumf": math.inf}
 

@@ -5,7 +5,6 @@ An allocation of dynamic size gets the largest buffer that it can need, as `boun
 
 from collections.abc import Callable, Iterator, Sequence
 from functools import cache, cached_property, partial
-from typing import TYPE_CHECKING
 
 from gpucc.analysis.aliasing import possible_roots
 from gpucc.dialects import lookup
@@ -22,6 +21,7 @@ from gpucc.passes.triggers import has_op
 from gpucc.rewrite.rewriter import Rewriter, map_device_modules, map_functions
 from gpucc.support.diagnostics import diagnose
 from gpucc.support.names import Namespace, identifier
+from gpucc.support.typing import TYPE_CHECKING
 from gpucc.target import Target
 
 if TYPE_CHECKING:

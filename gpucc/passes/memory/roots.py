@@ -15,7 +15,7 @@ from gpucc.ir.spaces import Space
 from gpucc.ir.types import I8, INDEX, Type, flat_memref
 from gpucc.passes.context import Context
 from gpucc.rewrite.rewriter import Splitter, map_device_modules
-from gpucc.support.tuples import NamedTuple
+from gpucc.support.typing import NamedTuple
 
 _BUFFERS = "memref.alloca", "memref.get_global"
 _NO_BUFFERS = FROM_ADDRESS, "ub.poison"  # an access refuses such a root, or skips it

@@ -30,7 +30,7 @@ from gpucc.passes.prepare.resume import resumed
 from gpucc.rewrite.rewriter import Rewriter
 from gpucc.support.diagnostics import CompileError, error
 from gpucc.support.names import Namespace, did_you_mean, identifier
-from gpucc.support.tuples import NamedTuple
+from gpucc.support.typing import NamedTuple
 from gpucc.target import Target
 
 # Nnan and ninf are left out, since they make such values poison.

@@ -50,7 +50,7 @@ def _add_zero(text: str) -> str:
     The optimiser turns every such atomic into an `or` with zero. The code generator changes an `or`, `xor` or `sub` of
     zero into an addition, but then forgets to widen it to 32 bits, and finds no instruction for it.
     """
-    return _NARROW_ATOMIC_OF_ZERO.sub(r"\1add", text)
+    return _NARROW_ATOMIC_OF_ZERO.sub(r"\1add", text) if " = atomicrmw " in text else text
 
 
 def _outline_traps(text: str) -> str:

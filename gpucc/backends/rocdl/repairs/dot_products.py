@@ -54,10 +54,10 @@ def switch_off(text: str, target: Target) -> str:
     """
     chosen = ["-+"[is_on] + name for name, is_on in target.features.items()]
     features = ",".join([*llvm_features(target), *chosen, "-dot7-insts"])
-    groups = {"#" + group for group in re.findall(r"^define .* #(\d+)", text, re.M)}
+    groups = {"#" + group for group in re.findall(r"\ndefine .* #(\d+)", text)}
 
     def add(group: re.Match[str]) -> str:
         is_wanted = group[1] in groups and "target-features" not in group[0]
         return f'{group[0]} "target-features"="{features}"' if is_wanted else group[0]
 
-    return re.sub(r"^attributes (#\d+) = .*(?= }$)", add, text, flags=re.M)
+    return re.sub(r"\nattributes (#\d+) = .*(?= }$)", add, text, flags=re.M)

@@ -35,7 +35,7 @@ from gpucc.passes.memory.flatten import accesses, storage, views
 from gpucc.passes.memory.flatten.rewriter import DescriptorRewriter
 from gpucc.passes.optimize.prune import prune
 from gpucc.rewrite.rewriter import map_device_modules
-from gpucc.support.tuples import NamedTuple
+from gpucc.support.typing import NamedTuple
 from gpucc.target import Target
 
 _VIEWS = {**storage.RULES, **views.RULES}

@@ -1,7 +1,7 @@
 """The record in which `flatten` holds a memref."""
 
 from gpucc.ir.nodes import Value, Values
-from gpucc.support.tuples import NamedTuple
+from gpucc.support.typing import NamedTuple
 
 
 class Descriptor(NamedTuple):
