@@ -126,7 +126,7 @@ def large_module(chip: str, gpucc: Path, scratch: Path) -> list[Goal]:
 
 
 def large_function(chip: str, gpucc: Path, scratch: Path) -> list[Goal]:
-    ratio = _against_upstream(gpucc, scratch, "100,000 ops", chip, [inputs.many_ops(100_000, chip)], runs=1)
+    ratio = _against_upstream(gpucc, scratch, "100,000 ops", chip, [inputs.many_ops(100_000, chip)], runs=3)
     memory = at_most(f"100,000 ops, {chip}: memory, gpucc / upstream", ratio.megabytes, 2)
     return [_wall_goal("100,000 ops", chip, ratio), memory]
 

@@ -19,6 +19,8 @@ Answer = dict[str, bytes] | tuple[str, str, str]  # the outputs, or the argument
 _WORKER = os.path.join(os.path.dirname(__file__), "worker.py")
 # Python would compile a script anew each time, whereas this uses the worker's cached bytecode.
 _RUN = "import sys, importlib.machinery as m; exec(m.SourceFileLoader('worker', sys.argv.pop(1)).get_code('worker'))"
+# AMD's code generator frees megabytes after each function. By default, glibc would return them to the system each time.
+_KEEP_MEMORY = {"MALLOC_TRIM_THRESHOLD_": str(16 << 20), "MALLOC_MMAP_THRESHOLD_": str(8 << 20)}
 _PIPE_BYTES = 1 << 16  # what a pipe holds on Linux
 
 
@@ -26,7 +28,7 @@ def _spawn(streams: tuple[int, int, int]) -> int:
     return os.posix_spawn(
         sys.executable,
         [sys.executable, "-P", "-S", "-c", _RUN, _WORKER, *sys.path],
-        os.environ,
+        {**_KEEP_MEMORY, **os.environ},
         file_actions=[(os.POSIX_SPAWN_DUP2, end, number) for number, end in enumerate(streams)],
         setpgroup=0,  # only the parent should receive Ctrl-C
     )

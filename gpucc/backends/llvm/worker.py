@@ -17,6 +17,7 @@ import resource
 import select
 import sys
 from contextlib import nullcontext
+from functools import lru_cache
 from types import SimpleNamespace
 
 TYPE_CHECKING = False  # the parent may be waiting, and `typing` is slow to import
@@ -130,6 +131,14 @@ def _link_all(
         raise Refusal("", name, "is defined by none of the libraries")
 
 
+def _new_machine(triple: str, chip: str, features: str, level: int) -> Any:
+    target = binding.Target.from_triple(triple)
+    return target.create_target_machine(cpu=chip, features=features, opt=level, reloc="pic", codemodel="default")
+
+
+_kept_machine = lru_cache(maxsize=1)(_new_machine)
+
+
 def compile_job(
     text: str,
     triple: str,
@@ -140,8 +149,11 @@ def compile_job(
     linking: tuple[Any, ...],
     repair: Callable[[str], str | None] | None,
 ) -> dict[str, bytes]:
-    target, context = binding.Target.from_triple(triple), binding.create_context()
-    machine = target.create_target_machine(cpu=chip, features=features, opt=level, reloc="pic", codemodel="default")
+    context = binding.create_context()
+    # AMD's machine builds large tables of registers, so it is kept if a job leaves no trace in it. The attributes of a
+    # library's functions may change its options, and NVPTX's machine numbers the calls of all its jobs.
+    is_kept = "amdgcn" in triple and not linking
+    machine = (_kept_machine if is_kept else _new_machine)(triple, chip, features, level)
     module = binding.parse_assembly(f'target datalayout = "{machine.target_data}"\n{text}', context)
     module.name = "gpucc"
     if linking:

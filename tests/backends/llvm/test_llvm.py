@@ -91,6 +91,18 @@ def test_every_level_gives_the_same_bytes_each_time_and_inlines_from_1(target, l
     tools.run("opt", "-passes=verify", "-disable-output", stdin=first["llvm"])
 
 
+@pytest.mark.parametrize("level", [0, 3])
+def test_a_job_gives_the_same_bytes_after_other_jobs_as_in_a_new_process(target, level):
+    def compiled(name):
+        return compile_text(example(name), target, "bin", "asm", level=level).outputs
+
+    alone = {}
+    for name in "device_calls", "gelu", "generic_atomic", "matmul_tiled", "narrow_types":
+        child.stop()
+        alone[name] = compiled(name)
+    assert {name: compiled(name) for name in alone} == alone
+
+
 def test_the_death_of_llvm_is_an_error_that_the_next_job_survives(target):
     triple, foreign = {
         "sm_90": ("nvptx64-nvidia-cuda", "llvm.amdgcn.workitem.id.x"),
