@@ -43,7 +43,8 @@ def compile_in_parts(
     kinds = [kind for kind in kinds if kind in rules.kinds or kind == "reflect"]
     if not kinds or len(parts := partition(module, rules)) < 2:
         return {}
-    from gpucc.outputs.reflection import describe_kernels, document
+    if "reflect" in kinds:
+        from gpucc.outputs.reflection import describe_kernels, document
 
     def compile_part(number: int) -> _Part:
         try:

@@ -73,6 +73,14 @@ def test_a_comparison_is_decided_only_if_it_has_one_answer(predicate):
         assert found is not None or a.low < a.high or b.low < b.high
 
 
+def test_a_meet_is_the_intersection_and_a_join_is_the_hull():
+    ranges = {Range(low, high): set(range(low, high + 1)) for low in range(-2, 3) for high in range(low, 3)}
+    for a, in_a in ranges.items():
+        for b, in_b in ranges.items():
+            assert ranges[a.meet(b)] == (in_a & in_b or in_a)
+            assert a.join(b) == (min(in_a | in_b), max(in_a | in_b))
+
+
 def test_no_iteration_is_after_the_last():
     for lower, upper, step in itertools.product(RANGES, RANGES, [each for each in RANGES if each.low > 0]):
         visited = [i for bounds in members(lower, upper, step) for i in range(*bounds)]

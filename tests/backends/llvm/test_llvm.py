@@ -100,7 +100,8 @@ def test_a_job_gives_the_same_bytes_after_other_jobs_as_in_a_new_process(target,
     for name in "device_calls", "gelu", "generic_atomic", "matmul_tiled", "narrow_types":
         child.stop()
         alone[name] = compiled(name)
-    assert {name: compiled(name) for name in alone} == alone
+    for name in [*alone] * 2:
+        assert compiled(name) == alone[name], name
 
 
 def test_the_death_of_llvm_is_an_error_that_the_next_job_survives(target):
