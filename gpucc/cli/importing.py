@@ -15,7 +15,7 @@ from importlib.util import MAGIC_NUMBER, cache_from_source
 from types import CodeType
 
 _HEADER_BYTES = 16
-_CACHED = os.path.basename(cache_from_source("x.py")).removeprefix("x")  # such as ".cpython-311.pyc"
+_CACHED = os.path.basename(cache_from_source(__file__)).partition(".")[2]  # such as "cpython-311.pyc"
 
 
 class _Loader(SourceFileLoader):
@@ -32,7 +32,7 @@ class _Finder:
         folder, stem = path[0], name.rpartition(".")[2]
         if is_package := os.access(f"{folder}/{stem}/", os.F_OK):
             folder, stem = f"{folder}/{stem}", "__init__"
-        source, cached = f"{folder}/{stem}.py", f"{folder}/__pycache__/{stem}{_CACHED}"
+        source, cached = f"{folder}/{stem}.py", f"{folder}/__pycache__/{stem}.{_CACHED}"
         try:
             header = _header(os.stat(source))
             with open(cached, "rb", buffering=0) as file:

@@ -5,13 +5,15 @@ from collections.abc import Iterable, Iterator
 
 import click
 
+from gpucc.support.files import place_of
+
 
 def expand(words: Iterable[str], within: tuple[str, ...] = ()) -> Iterator[str]:
     """Replaces each `@FILE` by the words in that file. As in gcc, the word is kept if there is no such file."""
     for word in words:
         if not (word.startswith("@") and os.path.exists(word[1:])):
             yield word
-        elif (place := os.path.realpath(word[1:])) in within:
+        elif (place := place_of(word[1:])) in within:
             raise click.UsageError(f"{word} names itself")
         else:
             yield from expand(_read(word[1:]), (*within, place))

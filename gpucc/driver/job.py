@@ -43,7 +43,7 @@ def compile_file(plan: Plan, path: str) -> Outcome:
 
 
 def _is_stdout(path: str) -> bool:
-    return path == files.STANDARD_STREAM or os.path.realpath(path) == os.path.realpath("/dev/stdout") != os.devnull
+    return path == files.STANDARD_STREAM or files.place_of(path) == files.place_of("/dev/stdout") != os.devnull
 
 
 @contextmanager

@@ -8,7 +8,7 @@ from gpucc.backends.interface import BINARY, BackEnd
 from gpucc.driver import compilation
 from gpucc.driver.outcome import Policy
 from gpucc.options import Options
-from gpucc.support.files import STANDARD_STREAM, is_stream
+from gpucc.support.files import STANDARD_STREAM, is_stream, place_of
 from gpucc.support.typing import NamedTuple
 
 MLIR, DEPFILE, API_HEADER = "mlir", "depfile", "api-header"
@@ -137,10 +137,10 @@ def stem(path: str) -> str:
 
 def check_places(outputs: Iterable[Output], inputs: Iterable[str]) -> None:
     """Raises PlanError if an output would overwrite an input or another output."""
-    sources = {os.path.realpath(path) for path in inputs if path != STANDARD_STREAM and os.path.isfile(path)}
+    sources = {place_of(path) for path in inputs if path != STANDARD_STREAM and os.path.isfile(path)}
     taken: dict[str, Output] = {}
     for output in outputs:
-        place = os.path.realpath("/dev/stdout" if output.path == STANDARD_STREAM else output.path)
+        place = place_of("/dev/stdout" if output.path == STANDARD_STREAM else output.path)
         if place in sources:
             raise PlanError(f"the output {output.path} would overwrite an input")
         if (other := taken.get(place)) and place != os.devnull:

@@ -9,6 +9,7 @@ from collections.abc import Sequence
 from glob import glob
 
 from gpucc.support.diagnostics import PrefixMap, file_error, mapped
+from gpucc.support.files import place_of
 
 # make reads these as its own syntax, however they are escaped.
 _UNWRITABLE = {
@@ -33,7 +34,7 @@ def depfile(outputs: Sequence[str], inputs: Sequence[str], blame: str, prefixes:
 def _respelled(path: str, prefixes: PrefixMap) -> str:
     """Returns the path with its prefix mapped, if make would still find the same file by it."""
     new = mapped(path, prefixes)
-    return new if os.path.realpath(new) == os.path.realpath(path) else path
+    return new if place_of(new) == place_of(path) else path
 
 
 def _escaped(path: str, also: str = "") -> str:

@@ -67,6 +67,7 @@ def _start_server(listener: socket.socket, command: int, compiler: Callable[[], 
         finally:
             os._exit(0)
     lifeline.close()
+    cleanup.enter_context(ours)
 
     @cleanup.callback
     def stop() -> None:

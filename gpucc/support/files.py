@@ -21,6 +21,14 @@ def is_folder(path: str) -> bool:
     return path != STANDARD_STREAM and os.path.isdir(path)
 
 
+def place_of(path: str) -> str:
+    """Returns the path's canonical name, for comparing it. It has none if the working folder has been removed."""
+    try:
+        return os.path.realpath(path)
+    except FileNotFoundError:
+        return path
+
+
 def is_stream(path: str) -> bool:
     """Returns whether the path must be written in place, like a pipe or a device.
 

@@ -80,7 +80,7 @@ def is_alive(pid):
 def outcome(script, program, env, folder):
     """Runs a shell script in a new folder that has the inputs, and returns all that it leaves."""
     os.mkdir(folder)
-    prelude = f'gpucc() {{ "{sys.executable}" {program} "$@"; echo $? >> statuses; }}; cp ../*.mlir .\n'
+    prelude = f'gpucc() {{ "{sys.executable}" {program} "$@"; echo $? >&9; }}; exec 9> statuses; cp ../*.mlir .\n'
     done = subprocess.run(["bash", "-c", prelude + script], cwd=folder, env=env, capture_output=True)
     files = {path.name: (path.stat().st_mode, path.read_bytes()) for path in Path(folder).iterdir()}
     return done.stdout, done.stderr, files
@@ -107,6 +107,12 @@ SCRIPTS = {  # each with its exit statuses, and a part of its diagnostics
         "Bad file descriptor",
     ),
     "limits": ("(ulimit -f 1 -n 20; gpucc compile k.mlir -t spirv)", "1", "File too large"),
+    "removed folder": (
+        """mkdir gone; cd gone; rmdir ../gone; gpucc compile ../k.mlir -t sm_90 -o -
+        gpucc compile ../k.mlir -t sm_90 -o k.ptx""",
+        "0 1",
+        "k.ptx: error: cannot write this file: No such file or directory",
+    ),
 }
 
 

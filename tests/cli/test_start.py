@@ -12,6 +12,7 @@ import pytest
 from gpucc.cli import importing
 from gpucc.support import typing as quick_typing
 from tests.support import tools
+from tests.support.processes import finished
 
 LISTED = [line.split() for line in Path(__file__).with_name("plain_imports.txt").read_text().splitlines()]
 OWN = {f"{words[0]}.{name}".removesuffix(".__init__") for words in LISTED if words[0] != "#" for name in words[1:]}
@@ -41,10 +42,11 @@ def test_a_plain_compilation_imports_only_what_is_listed(target, back_ends):
 
 
 @pytest.mark.parametrize("file", ["one.py", "one/__init__.py"])
-def test_bytecode_is_used_only_while_it_is_current(file, tmp_path):
+def test_bytecode_is_used_only_while_it_is_current(file, tmp_path, monkeypatch):
     def find():
         return importing._Finder().find_spec("gpucc.one", [str(tmp_path)])
 
+    monkeypatch.setattr(sys, "pycache_prefix", None)
     assert find() is None
     (source := tmp_path / file).parent.mkdir(exist_ok=True)
     source.write_text("x = 1")
@@ -59,6 +61,14 @@ def test_bytecode_is_used_only_while_it_is_current(file, tmp_path):
         source.write_text(text)
         os.utime(source, (time, time))
         assert find() is None
+
+
+@pytest.mark.parametrize("before", [(), ("serve", "--", sys.executable, "-m", "gpucc")], ids=["alone", "served"])
+def test_pythons_own_settings_do_not_disturb_a_compilation(before, tmp_path):
+    env = {"PYTHONPYCACHEPREFIX": str(tmp_path), "PYTHONDONTWRITEBYTECODE": "", "PYTHONWARNINGS": "error"}
+    words = "compile", tools.ROOT / "examples/saxpy.mlir", "-t", "sm_90", "-o", tmp_path / "k.ptx"
+    assert finished(*before, *words, cwd="/", env=env) == (0, "")
+    assert ".entry saxpy" in (tmp_path / "k.ptx").read_text()
 
 
 def test_the_quick_named_tuple_is_like_the_standard_one():
