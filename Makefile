@@ -9,7 +9,7 @@ example: .venv/has-gpucc
 
 test: .venv/has-test
 	-scripts/install-tools available
-	$(BIN)/pytest -q -n auto
+	$(BIN)/pytest -q -n auto --dist worksteal
 
 test-served: .venv/has-test
 	$(BIN)/pytest -q -n auto --serve tests/cli

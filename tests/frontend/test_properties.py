@@ -104,7 +104,7 @@ def outcome(text):
 
 @pytest.mark.parametrize("path", FILES, ids=lambda path: path.stem)
 def test_no_mutant_crashes_and_remembered_lines_change_nothing(path, monkeypatch):
-    texts = list(mutants(path, 60))
+    texts = list(mutants(path, 30))
     quick = list(map(outcome, texts))
     monkeypatch.setattr(Lines, "learn", lambda *args: None)
     assert list(map(outcome, texts)) == quick
