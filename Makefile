@@ -9,7 +9,8 @@ example: .venv/has-gpucc
 
 test: .venv/has-test
 	-scripts/install-tools available
-	$(BIN)/pytest -q -n auto --dist worksteal
+	$(BIN)/python -m compileall -q gpucc # the tests start it often, and Python may be set to write no bytecode
+	$(BIN)/pytest -q -n auto
 
 test-served: .venv/has-test
 	$(BIN)/pytest -q -n auto --serve tests/cli

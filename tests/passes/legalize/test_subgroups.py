@@ -61,8 +61,9 @@ def some_values(type, count):
 def reduced(combine, values, groups):
     """Returns each thread's result. Threads with equal entries in `groups` reduce together, and None gives 0."""
     plain = values.astype(float) if values.dtype.kind not in "ib" else values.tolist()
-    members = {group: [v for v, g in zip(plain, groups, strict=True) if g == group] for group in groups}
-    totals = [0 if group is None else functools.reduce(combine, members[group]) for group in groups]
+    members = {group: [v for v, g in zip(plain, groups, strict=True) if g == group] for group in set(groups)}
+    total = {group: 0 if group is None else functools.reduce(combine, each) for group, each in members.items()}
+    totals = [total[group] for group in groups]
     return (
         np.array([t % 2**64 for t in totals], "u8").astype(values.dtype)
         if values.dtype.kind == "i"
