@@ -37,13 +37,14 @@ def many_files(gpucc: Path, scratch: Path) -> list[Goal]:
 
 
 # Compiles the files in one folder and then those in another, two at a time. After each folder it prints the server's
-# resident kilobytes and its number of descriptors. The server is the second child of `gpucc serve`.
+# anonymous memory in kilobytes and its number of descriptors. Pages of files are left out, since their eviction could
+# hide a leak. The server is the second child of `gpucc serve`.
 _JOBS_SCRIPT = """
 server=$(cut -d ' ' -f 2 /proc/$PPID/task/$PPID/children)
 for folder; do
     find "$folder" -name '*.mlir' -print0 | xargs -0 -n 1 -P 2 "$0" compile -t vulkan1.2 -o /dev/null
     sleep 1
-    awk '/VmRSS/ {print $2}' /proc/$server/status
+    awk '/RssAnon/ {print $2}' /proc/$server/status
     ls /proc/$server/fd | wc -l
 done
 """
