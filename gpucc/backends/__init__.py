@@ -73,10 +73,15 @@ def prepare(target: str) -> None:
         import_module(child).start()
 
 
+def likely_targets(words: list[str]) -> list[str]:
+    """Returns the targets that a command line seems to name, without parsing it. This may miss some."""
+    return [target for flag, target in pairwise(words) if flag in ("-t", "--target")]
+
+
 def prepare_for(argv: list[str]) -> None:
     """Prepares each target that `gpucc compile` seems to be given. If this misses one, its child starts later."""
-    for flag, target in pairwise(argv) if argv[1:2] == ["compile"] else ():
-        if flag in ("-t", "--target"):
+    if argv[1:2] == ["compile"]:
+        for target in likely_targets(argv):
             prepare(target)
 
 

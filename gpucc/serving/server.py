@@ -11,8 +11,8 @@ import socket
 from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
-from itertools import pairwise
 
+from gpucc.backends import likely_targets
 from gpucc.serving import DESCRIPTORS, job, peer
 from gpucc.serving.warmth import Warmer
 
@@ -147,7 +147,7 @@ def _first_target(client: int) -> str:
     """Returns the first target in the client's command line, or "". A miss only makes the next job a little slower."""
     with open(f"/proc/{client}/cmdline", "rb") as file:
         words = os.fsdecode(file.read()).split("\0")
-    return next((name for flag, name in pairwise(words) if flag in ("-t", "--target")), "")
+    return next(iter(likely_targets(words)), "")
 
 
 def _is_open(connection: socket.socket) -> bool:
